@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "nodeinit",
+		Short:         "One image and one seed become a highly available Kubernetes cluster",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(newVersionCommand())
+	return root
+}
+
+// newGroupCommand returns a command that only holds others. Left to itself,
+// cobra answers a mistyped subcommand with help and success.
+func newGroupCommand(use, short string, subcommands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use:   use,
+		Short: short,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError{fmt.Errorf("unknown command %q; see `%s --help`", args[0], cmd.CommandPath())}
+			}
+			return cmd.Help()
+		},
+	}
+	group.AddCommand(subcommands...)
+	return group
+}
