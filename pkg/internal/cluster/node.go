@@ -1,0 +1,103 @@
+// Package cluster has the plain types that every other package speaks in.
+package cluster
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+)
+
+// The ports of a node.
+const (
+	EtcdClientPort = 2379
+	EtcdPeerPort   = 2380
+	APIServerPort  = 6443
+	BalancerPort   = 6444 // loopback only
+	ManagementPort = 9743
+	BeaconPort     = 9744
+	GossipPort     = 9745
+)
+
+// NodeID is the hash of the key that a node made at its first boot: 32 hex digits.
+type NodeID string
+
+// IDOf returns the ID that belongs to a key.
+func IDOf(key ed25519.PublicKey) NodeID {
+	sum := sha256.Sum256(key)
+	return NodeID(hex.EncodeToString(sum[:16]))
+}
+
+// Short is enough of the ID to tell the nodes of one cluster apart in a message.
+func (id NodeID) Short() string { return string(id[:min(len(id), 6)]) }
+
+// Role is what a node's seed asks it to be.
+type Role string
+
+// The roles.
+const (
+	RoleAuto         Role = "auto"
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+	RoleEdge         Role = "edge"
+)
+
+// MayVote reports whether the role allows a seat in etcd.
+func (r Role) MayVote() bool { return r == RoleAuto || r == RoleControlPlane }
+
+// Fitness says how good a voter a machine would be. Measurements are in coarse
+// classes, so that noise does not reorder machines of one kind.
+type Fitness struct {
+	Role   Role `json:"role"`
+	Bits64 bool `json:"bits64"`
+	// FsyncClass is 0 for a disk that syncs like an SSD and grows with the latency.
+	FsyncClass int `json:"fsyncClass"`
+	// MemoryClass grows by one as memory doubles.
+	MemoryClass int    `json:"memoryClass"`
+	Wired       bool   `json:"wired"`
+	Zone        string `json:"zone,omitempty"`
+}
+
+// CompareFitness sorts the better voter first. It ignores Zone, which ranks
+// only against the zones of other voters.
+func CompareFitness(a, b Fitness) int {
+	return cmp.Or(
+		trueFirst(a.Role.MayVote(), b.Role.MayVote()),
+		trueFirst(a.Role == RoleControlPlane, b.Role == RoleControlPlane),
+		trueFirst(a.Bits64, b.Bits64),
+		cmp.Compare(a.FsyncClass, b.FsyncClass),
+		cmp.Compare(b.MemoryClass, a.MemoryClass),
+		trueFirst(a.Wired, b.Wired),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+// Hardware is what stays with a board when its disk is replaced. It is never
+// identity; it only tells a re-flashed machine from a new one.
+type Hardware struct {
+	MACs   []string `json:"macs,omitempty"`
+	Serial string   `json:"serial,omitempty"`
+}
+
+// Matches reports whether both describe one board. Cloned VMs share serials,
+// so a serial counts only where a side has no permanent MAC to go by.
+func (h Hardware) Matches(other Hardware) bool {
+	if len(h.MACs) > 0 && len(other.MACs) > 0 {
+		return slices.ContainsFunc(h.MACs, func(mac string) bool { return slices.Contains(other.MACs, mac) })
+	}
+	return h.Serial != "" && h.Serial == other.Serial
+}
+
+// Known reports whether the board has anything to be recognised by.
+func (h Hardware) Known() bool { return len(h.MACs) > 0 || h.Serial != "" }

@@ -1,0 +1,65 @@
+package health
+
+import "slices"
+
+// Code names a kind of condition. Scripts match on codes, so they never change.
+type Code string
+
+// Conditions that stop a node from going further.
+const (
+	SeedMissing        Code = "SeedMissing"
+	SeedInvalid        Code = "SeedInvalid"
+	StateUnreadable    Code = "StateUnreadable"
+	NoAddress          Code = "NoAddress"
+	WrongToken         Code = "WrongToken"
+	SeedsDisagree      Code = "SeedsDisagree"
+	PledgeStranded     Code = "PledgeStranded"
+	WaitingForMachines Code = "WaitingForMachines"
+	WaitingForCluster  Code = "WaitingForCluster"
+	Founding           Code = "Founding"
+	RangeOverlap       Code = "RangeOverlap"
+	DiskMoved          Code = "DiskMoved"
+	EtcdFailing        Code = "EtcdFailing"
+	NoQuorum           Code = "NoQuorum"
+	JoinFailed         Code = "JoinFailed"
+	ClockSkew          Code = "ClockSkew"
+	UnitFailing        Code = "UnitFailing"
+	ImagesFailing      Code = "ImagesFailing"
+	APIUnreachable     Code = "APIUnreachable"
+	NodeNotReady       Code = "NodeNotReady"
+)
+
+// Conditions that a node works on beside.
+const (
+	DiskFull         Code = "DiskFull"
+	DiskSlow         Code = "DiskSlow"
+	TwoClusters      Code = "TwoClusters"
+	SeedRejected     Code = "SeedRejected"
+	SettingRefused   Code = "SettingRefused"
+	SettingIgnored   Code = "SettingIgnored"
+	VIPInUse         Code = "VIPInUse"
+	VIPUnusable      Code = "VIPUnusable"
+	VoterDown        Code = "VoterDown"
+	DiscoveryFailing Code = "DiscoveryFailing"
+	AddonsFailing    Code = "AddonsFailing"
+	HostSetupFailed  Code = "HostSetupFailed"
+)
+
+// blocking is in the order of a boot, so that each may be the cause of all after it.
+var blocking = []Code{
+	SeedMissing, SeedInvalid, StateUnreadable, NoAddress, WrongToken, SeedsDisagree, PledgeStranded,
+	WaitingForMachines, WaitingForCluster, Founding, RangeOverlap, DiskMoved, EtcdFailing, NoQuorum,
+	JoinFailed, ClockSkew, UnitFailing, ImagesFailing, APIUnreachable, NodeNotReady,
+}
+
+func (c Code) blocks() bool { return slices.Contains(blocking, c) }
+
+func (c Code) rank() int {
+	if c == DiskFull {
+		return -1 // It can be the cause of anything, and hides nothing.
+	}
+	if i := slices.Index(blocking, c); i >= 0 {
+		return i
+	}
+	return len(blocking)
+}

@@ -1,0 +1,130 @@
+// Package state stores small files so that a power cut leaves either the old
+// or the new content, each with the version of its format.
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// ErrNewerFormat marks data that a later release wrote. It is never overwritten.
+var ErrNewerFormat = errors.New("written by a newer release")
+
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Data   T   `json:"data"`
+}
+
+// Encode returns a value as JSON, wrapped with the version of its format.
+func Encode[T any](format int, value T) ([]byte, error) {
+	return json.Marshal(envelope[T]{Format: format, Data: value})
+}
+
+// Decode reads what Encode wrote with this format or an earlier one.
+func Decode[T any](format int, encoded []byte) (T, error) {
+	var value T
+	var outer envelope[json.RawMessage]
+	if err := json.Unmarshal(encoded, &outer); err != nil {
+		return value, err
+	}
+	switch {
+	case outer.Format < 1:
+		return value, errors.New("no format version")
+	case outer.Format > format:
+		return value, fmt.Errorf("%w: format %d, and this one reads up to %d", ErrNewerFormat, outer.Format, format)
+	}
+	err := json.Unmarshal(outer.Data, &value)
+	return value, err
+}
+
+// File is one stored value.
+type File[T any] struct {
+	Path   string
+	Format int
+}
+
+// Load returns the stored value, and false if there is none yet.
+func (f File[T]) Load() (value T, found bool, err error) {
+	encoded, err := os.ReadFile(f.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return value, false, nil
+	}
+	if err != nil {
+		return value, false, err
+	}
+	if value, err = Decode[T](f.Format, encoded); err != nil {
+		return value, false, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return value, true, nil
+}
+
+// Save makes the value durable.
+func (f File[T]) Save(value T) error {
+	encoded, err := Encode(f.Format, value)
+	if err != nil {
+		return err
+	}
+	return WriteFile(f.Path, append(encoded, '\n'), 0o600)
+}
+
+// WriteFile replaces a file atomically and durably, making its folder if need
+// be. Equal content is left alone, which spares SD cards.
+func WriteFile(path string, content []byte, mode fs.FileMode) error {
+	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, content) {
+		return nil
+	}
+	dir := filepath.Dir(path)
+	if err := makeDir(dir); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(content)
+	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return Rename(temp.Name(), path)
+}
+
+// Rename moves a file or folder within one folder, durably.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
+// makeDir syncs each folder that it adds, or a file synced inside could vanish with it.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // Windows cannot sync a folder.
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
