@@ -1,0 +1,64 @@
+// Package config decodes and checks the nodeinit block of a seed. It does no I/O.
+package config
+
+import (
+	"fmt"
+	"io"
+	"net/netip"
+	"time"
+)
+
+// Config is a nodeinit block that passed every check, with defaults filled in.
+type Config struct {
+	// Cluster is the cluster's name, a DNS label.
+	Cluster string
+	Token   Token
+	// InitialNodes is the number of machines in the first batch. Zero means that the seed only joins.
+	InitialNodes int
+	// VIP is invalid (the zero value) when the cluster has none.
+	VIP netip.Addr
+	// ControlPlanes is the most voters that the cluster keeps: 1, 3 or 5.
+	ControlPlanes int
+	Role          Role
+	// ReplaceAfter is how long a voter may be silent before a spare takes its place.
+	ReplaceAfter time.Duration
+	// APINames are further DNS names or addresses for the API certificate.
+	APINames []string
+	// Peers are addresses or DNS names to try where beacons do not pass.
+	Peers []string
+	// Subnet chooses the interface on a machine with several.
+	Subnet netip.Prefix
+	Zone   string
+	Labels map[string]string
+	Taints []Taint
+	// PodCIDR and ServiceCIDR are empty when not given: the defaults are picked at founding.
+	PodCIDR, ServiceCIDR []netip.Prefix
+	// Unsupported lists the reserved keys that were given and that this version does not act on.
+	Unsupported []string
+}
+
+// Role is what a machine asks to be.
+type Role string
+
+// The roles. RoleEdge is reserved and refused for now.
+const (
+	RoleAuto         Role = "auto"
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+	RoleEdge         Role = "edge"
+)
+
+// Taint is a Kubernetes taint that a node registers with.
+type Taint struct{ Key, Value, Effect string }
+
+// Token is the cluster's secret. Formatting, logging or encoding it gives a
+// placeholder; string(t) is the text.
+type Token string
+
+const redacted = "[token]"
+
+// Format keeps the secret out of fmt's output, whatever the verb.
+func (Token) Format(state fmt.State, _ rune) { _, _ = io.WriteString(state, redacted) }
+
+// MarshalText keeps the secret out of JSON, YAML and slog's output.
+func (Token) MarshalText() ([]byte, error) { return []byte(redacted), nil }
