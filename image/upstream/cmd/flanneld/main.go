@@ -1,0 +1,97 @@
+// Command flanneld runs flannel's VXLAN backend with subnets from Kubernetes and
+// rules in nftables. Flannel's own main links every backend and a cloud SDK; this
+// one links what a node uses, writes the CNI configuration itself, and puts back
+// routes that went missing.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/flannel-io/flannel/pkg/backend"
+	"github.com/flannel-io/flannel/pkg/backend/vxlan"
+	"github.com/flannel-io/flannel/pkg/ip"
+	"github.com/flannel-io/flannel/pkg/subnet"
+	"github.com/flannel-io/flannel/pkg/subnet/kube"
+	"github.com/flannel-io/flannel/pkg/trafficmngr/nftables"
+)
+
+// annotationPrefix is upstream's default, so that stock flannel on other machines can be a peer.
+const annotationPrefix = "flannel.alpha.coreos.com"
+
+type options struct {
+	kubeconfig, netConfig, cniConfig string
+	nodeName, link                   string
+	address                          net.IP
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "the node's kubeconfig")
+	flag.StringVar(&o.netConfig, "net-config", "", "flannel's network configuration")
+	flag.StringVar(&o.cniConfig, "cni-config", "", "where to write the CNI configuration")
+	flag.StringVar(&o.nodeName, "node-name", "", "the name of this Node")
+	flag.StringVar(&o.link, "link", "", "the link to other nodes")
+	flag.TextVar(&o.address, "address", net.IP(nil), "this node's address on that link")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := run(ctx, o); err != nil && ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "flanneld:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options) error {
+	link, err := net.InterfaceByName(o.link)
+	if err != nil {
+		return fmt.Errorf("link %q: %w", o.link, err)
+	}
+	// Flannel takes the node's name from nowhere else.
+	if err := os.Setenv("NODE_NAME", o.nodeName); err != nil {
+		return err
+	}
+	subnets, err := kube.NewSubnetManager(ctx, "", o.kubeconfig, annotationPrefix, o.netConfig, false)
+	if err != nil {
+		return err
+	}
+	config, err := subnets.GetNetworkConfig(ctx)
+	if err != nil {
+		return err
+	}
+	external := &backend.ExternalInterface{Iface: link, IfaceName: link.Name, IfaceAddr: o.address, ExtAddr: o.address}
+	overlay, err := vxlan.New(routeKeeper{subnets}, external)
+	if err != nil {
+		return err
+	}
+	network, err := overlay.RegisterNetwork(ctx, new(sync.WaitGroup), config)
+	if err != nil {
+		return err
+	}
+	if err := masquerade(ctx, config, network); err != nil {
+		return err
+	}
+	if err := writeCNIConfig(o.cniConfig, config.Network, network.Lease().Subnet, network.MTU()); err != nil {
+		return err
+	}
+	network.Run(ctx)
+	return errors.New("the watch on other nodes ended")
+}
+
+// masquerade lets pods reach what is outside the cluster.
+func masquerade(ctx context.Context, config *subnet.Config, network backend.Network) error {
+	var rules nftables.NFTablesManager
+	if err := rules.Init(ctx); err != nil {
+		return err
+	}
+	return rules.SetupAndEnsureMasqRules(ctx, config.Network, ip.IP4Net{}, ip.IP4Net{},
+		config.IPv6Network, ip.IP6Net{}, ip.IP6Net{}, network.Lease(), 0, false)
+}
