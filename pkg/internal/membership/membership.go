@@ -1,5 +1,8 @@
 // Package membership plans who votes in etcd. It has no clock, disk or socket:
 // the etcd leader takes a snapshot, calls Next, applies that one step and looks again.
+//
+// Nothing is remembered between steps, so any leader resumes any plan. etcd may
+// refuse a step for a few seconds after a peer connects; the caller just asks again.
 package membership
 
 import (
@@ -8,6 +11,10 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 )
+
+// MaxLearners is the value that etcd's setting of that name must have: enough
+// to go from one voter to five in one round.
+const MaxLearners = 4
 
 // Policy is what the cluster's settings ask for.
 type Policy struct {
@@ -30,7 +37,9 @@ type Member struct {
 	CaughtUp bool
 	// Forfeit says that its data is known to be gone or unusable: the machine
 	// was re-flashed, its files are corrupt, its disk moved or its node was removed.
+	// Absence from View.Machines alone is not taken to mean that.
 	Forfeit bool
+	// Fitness is used only if View.Machines lacks the machine.
 	Fitness cluster.Fitness
 }
 
@@ -67,6 +76,11 @@ const (
 	MoveLeader
 )
 
+// String returns the action's name.
+func (a Action) String() string {
+	return map[Action]string{None: "none", AddLearner: "add learner", Promote: "promote", Remove: "remove", MoveLeader: "move leader"}[a]
+}
+
 // Step is one change to etcd's membership, or none.
 type Step struct {
 	Action Action
@@ -79,6 +93,3 @@ type Step struct {
 	// Condition says what is degraded. It may come with any action.
 	Condition health.Condition
 }
-
-// Next returns the one step that brings the voters closer to the policy.
-func Next(View, Policy) Step { return Step{} }
