@@ -1,0 +1,75 @@
+# docs/image.md describes the targets and variables.
+
+ARCH ?= amd64
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo dev)
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeinit
+
+# The same flags everywhere, so that all builds share Go's cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+export CHECKPOINT_DISABLE := 1
+override CACHE := $(abspath $(CACHE))
+export CACHE MIRROR
+
+go_build = go build -ldflags '-s -w -X main.version=$(VERSION)'
+
+# The daemon that goes into the image. Set NODEINIT to use one that is already built.
+ifeq ($(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH),linux/$(ARCH))
+NODEINIT ?= bin/nodeinit
+else
+NODEINIT ?= bin/nodeinit-linux-$(ARCH)
+endif
+
+# The suites are compiled as the user and run as root.
+lab_env = NODEINIT_IMAGE='$(CURDIR)/dist/nodeinit-$(ARCH).raw' NODEINIT_BIN='$(CURDIR)/bin/nodeinit'
+suite = $(lab_env) go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -v
+
+.PHONY: build image image-raw cluster lint test test-unit test-e2e test-qemu clean clean-cache check-arch always
+.NOTPARALLEL:
+
+build: bin/nodeinit
+
+bin/nodeinit: always
+	$(go_build) -o $@ ./cmd/nodeinit
+
+bin/nodeinit-linux-%: always
+	GOOS=linux GOARCH=$* GOARM=7 $(go_build) -o $@ ./cmd/nodeinit
+
+check-arch:
+	@case '$(ARCH)' in amd64|arm64|arm) ;; *) echo 'ARCH=$(ARCH) is unknown. Use amd64, arm64 or arm.' >&2; exit 2;; esac
+	@test -d overlays/$(ARCH) || { echo 'There is no overlay for this architecture yet (overlays/$(ARCH)). Use ARCH=amd64.' >&2; exit 1; }
+
+image: check-arch $(NODEINIT)
+	scripts/image.sh all $(ARCH) '$(VERSION)' '$(NODEINIT)'
+
+image-raw: check-arch $(NODEINIT)
+	scripts/image.sh raw $(ARCH) '$(VERSION)' '$(NODEINIT)'
+
+cluster: build image-raw
+	scripts/install.sh lab
+	$(lab_env) scripts/as-root.sh bin/nodeinit lab up --nodes 3 $(if $(filter 1,$(UPLINK)),--uplink)
+	@scripts/cluster-usage.sh $(ARCH)
+
+lint:
+	scripts/lint.sh
+
+test: lint test-unit test-e2e
+
+test-unit:
+	scripts/install.sh test
+	go test ./...
+	go -C image/upstream test ./...
+
+test-e2e: build image-raw
+	scripts/install.sh lab test
+	$(suite) -tags e2e -timeout 30m ./test/e2e/...
+
+test-qemu: build image-raw
+	scripts/install.sh lab test qemu
+	$(suite) -tags qemu -timeout 60m ./test/qemu/...
+
+clean:
+	rm -rf bin dist
+
+clean-cache:
+	scripts/as-root.sh rm -rf --one-file-system $(foreach part,programs tools trees work,'$(CACHE)/$(part)')

@@ -1,0 +1,48 @@
+#!/bin/bash
+# Bootstraps the two Debian trees, unless the cache has them: the node's packages for the
+# target architecture, and the image tools for this machine's.
+# shellcheck source=image/stages/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# bootstrap DIR PACKAGES [OPTION...]
+bootstrap() {
+	local dir=$1 packages=$2
+	shift 2
+	mmdebstrap --mode=root --variant=essential --include="$packages" \
+		--aptopt='Acquire::Retries "3"' \
+		--dpkgopt='path-exclude=/usr/share/man/*' \
+		--dpkgopt='path-exclude=/usr/share/info/*' \
+		--dpkgopt='path-exclude=/usr/share/locale/*' \
+		--dpkgopt='path-exclude=/usr/share/doc/*' \
+		--dpkgopt='path-include=/usr/share/doc/*/copyright' \
+		"$@" "$SUITE" "$dir" ${MIRROR:+"$MIRROR"}
+}
+
+make_tools() {
+	bootstrap "$1" "$TOOL_PACKAGES"
+	mkdir "$1/work"
+}
+
+# The parts (kernel, GRUB, static programs) are unpacked beside the root rather than installed in
+# it, so that their dependencies and install scripts stay out of the image.
+make_base() {
+	local out=$1 deb
+	mkdir "$out/debs" "$out/parts"
+	# shellcheck disable=SC2016 # mmdebstrap's shell expands the hook.
+	DEBS=$out/debs bootstrap "$out/root" "$ROOT_PACKAGES" --architectures="$DEBIAN_ARCH" --customize-hook='
+		export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
+		kernel=$(apt-cache depends "$KERNEL_PACKAGE" | sed -n "s/^ *Depends: \(linux-image-\)/\1/p")
+		cd "$DEBS" && apt-get -o APT::Sandbox::User=root download $kernel $PART_PACKAGES'
+
+	# shellcheck disable=SC2016 # These are dpkg's fields.
+	local format='${Package} ${Version}\n'
+	dpkg-query --admindir="$out/root/var/lib/dpkg" --show --showformat="$format" >"$out/packages"
+	for deb in "$out"/debs/*.deb; do
+		dpkg-deb --extract "$deb" "$out/parts"
+		dpkg-deb --show --showformat="$format" "$deb" >>"$out/packages"
+	done
+	rm -r "$out/debs"
+}
+
+cached tools "$(key "$0" -- "$SUITE" "$TOOL_PACKAGES")" make_tools
+cached "base-$ARCH" "$(key "$0" -- "$SUITE" "$ROOT_PACKAGES" "$KERNEL_PACKAGE" "$PART_PACKAGES")" make_base

@@ -1,0 +1,70 @@
+#!/bin/bash
+# Lays our programs, the system images and the overlays over the system tree. The result shares
+# its files with the cache by hard links, so a file is replaced here, never edited.
+# shellcheck source=image/stages/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+root=$WORK/root
+parts=$WORK/base-$ARCH/parts
+
+add_programs() {
+	local name
+	install -t "$root/usr/bin" "$PROGRAMS"/{nodeinit,kubernetes,flanneld,containerd,containerd-shim-runc-v2,ctr}
+	install -Dt "$root/usr/lib/cni" "$PROGRAMS"/{bridge,host-local,loopback,portmap}
+	for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl; do
+		ln -s kubernetes "$root/usr/bin/$name"
+	done
+}
+
+# pack_image NAME [OPTION...] packs the folder NAME.
+pack_image() {
+	local name=$1
+	shift
+	"$PROGRAMS/systemimages" -name "nodeinit.internal/$name:stable" -arch "$ARCH" \
+		-o "$root/usr/share/nodeinit/images/$name.tar" "$@" "$name"
+}
+
+add_system_images() (
+	local certificates=etc/ssl/certs/ca-certificates.crt applet
+	mkdir -p "$WORK/images" "$root/usr/share/nodeinit/images"
+	cd "$WORK/images"
+
+	install -D "$parts/usr/bin/catatonit" pause/catatonit
+	pack_image pause -entrypoint '/catatonit -P' -user 65535:65535
+
+	install -D "$PROGRAMS/coredns" coredns/coredns
+	install -Dm644 "$root/$certificates" "coredns/$certificates"
+	pack_image coredns -entrypoint /coredns
+
+	install -D "$parts/usr/bin/busybox" toolbox/bin/busybox
+	for applet in $(chroot toolbox /bin/busybox --list | grep -vx busybox); do
+		ln -s busybox "toolbox/bin/$applet"
+	done
+	mkdir toolbox/{etc,root,var}
+	mkdir -m 1777 toolbox/tmp
+	printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/:/bin/false >toolbox/etc/passwd
+	printf '%s\n' root:x:0: nogroup:x:65534: >toolbox/etc/group
+	pack_image toolbox -cmd sh
+)
+
+# Owners and modes are set here so that they do not depend on who made the checkout.
+add_overlays() {
+	local overlay
+	for overlay in $OVERLAYS; do
+		tar --create --directory "overlays/$overlay" --owner=0 --group=0 --mode=u+rw,go=rX,a-s . |
+			tar --extract --directory "$root" --keep-directory-symlink
+	done
+}
+
+add_identity() {
+	sed -i "\$a IMAGE_ID=nodeinit\nIMAGE_VERSION=\"$VERSION\"\nDEFAULT_HOSTNAME=nodeinit" "$root/usr/lib/os-release"
+	# systemd never lets the clock start before this file's time.
+	install -m644 /dev/null "$root/usr/lib/clock-epoch"
+}
+
+rm -rf "$root" "$WORK/images"
+cp -al "$WORK/system-$ARCH/" "$root"
+add_programs
+add_system_images
+add_overlays
+add_identity

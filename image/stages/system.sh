@@ -1,0 +1,69 @@
+#!/bin/bash
+# Turns the Debian installation into an appliance: no package manager, nothing that belongs to one
+# machine, and everything writable moved under /var.
+# shellcheck source=image/stages/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+remove_packages() {
+	local package path
+	for package in $REMOVED_PACKAGES; do
+		[ -e "var/lib/dpkg/info/$package.list" ] || continue
+		while read -r path; do
+			[ -d ".$path" ] || rm -f ".$path"
+		done <"var/lib/dpkg/info/$package.list"
+	done
+	rm -rf etc/{apt,dpkg,cron.*,init.d,rc?.d,runit,sv,ufw} usr/share/{bash-completion,bug,lintian,perl5,zsh} usr/lib/*/gconv
+	find etc/systemd/system -name 'dpkg-*' -delete
+	if compgen -G 'usr/bin/python*' || compgen -G 'usr/bin/apt*'; then
+		echo "A package brought Python or apt into the image. Take it out of root_packages." >&2
+		exit 1
+	fi
+}
+
+forget_build_machine() {
+	rm -f etc/hostname etc/ssh/ssh_host_* etc/{passwd,group,shadow,gshadow}-
+	: >etc/machine-id
+	ln -sf ../run/systemd/resolve/stub-resolv.conf etc/resolv.conf
+	find dev run tmp var -mindepth 1 -delete
+}
+
+# The targets are made at boot, by overlays/base/usr/lib/tmpfiles.d/nodeinit.conf.
+link_writable_folders() {
+	rm -r root opt
+	ln -s var/roothome root
+	ln -s var/opt opt
+	ln -s ../../var/libexec/kubernetes usr/libexec/kubernetes
+	mkdir -p etc/cni/net.d etc/ssh/authorized_keys.d
+	# This one expects /root to be a folder.
+	rm usr/lib/tmpfiles.d/provision.conf
+}
+
+mask_units() {
+	local name
+	for name in $MASKED_UNITS; do
+		ln -sf /dev/null "etc/systemd/system/$name"
+	done
+	# One would mount partitions by their type, the other would offer sshd without a key.
+	rm usr/lib/systemd/system-generators/systemd-{gpt-auto,ssh}-generator
+}
+
+add_kernel_modules() {
+	cp -a "$WORK/base-$ARCH/parts/usr/lib/modules" usr/lib/
+	rm -rf usr/lib/modules/*/kernel/{sound,drivers/media,drivers/staging}
+	tool depmod --basedir . "$(basename usr/lib/modules/*)"
+}
+
+make_system() (
+	cp -a "$WORK/base-$ARCH/root/." "$1"
+	cd "$1"
+	# The group whose members may use the data partition's reserved blocks.
+	chroot . groupadd --gid 2379 reserve
+	SYSTEMD_LOG_LEVEL=err chroot . systemctl --quiet enable systemd-networkd.service
+	remove_packages
+	forget_build_machine
+	link_writable_folders
+	mask_units
+	add_kernel_modules
+)
+
+cached "system-$ARCH" "$(key "$0" -- "$(entry "base-$ARCH")" "$REMOVED_PACKAGES" "$MASKED_UNITS")" make_system

@@ -1,0 +1,192 @@
+# The node image. `make image` compiles the Go programs and then runs this template as root.
+# Nothing is booted to build it: each stage is a script that works on plain files.
+
+packer {
+  required_version = ">= 1.9.5"
+}
+
+variable "version" {
+  type        = string
+  description = "The version that the image reports."
+}
+
+variable "programs" {
+  type        = string
+  description = "The folder that scripts/programs.sh filled for this architecture."
+}
+
+variable "cache" {
+  type        = string
+  description = "The folder for cached trees and work in progress."
+}
+
+variable "output" {
+  type    = string
+  default = "dist"
+}
+
+variable "mirror" {
+  type        = string
+  default     = ""
+  description = "A Debian mirror to use instead of mmdebstrap's default."
+}
+
+variable "raw_only" {
+  type        = bool
+  default     = false
+  description = "Skips the other formats and the checksums, which the lab and the tests do not need."
+}
+
+locals {
+  sources = ["null.amd64", "null.arm64", "null.arm"]
+  skipped = var.raw_only ? local.sources : []
+
+  suite = "trixie"
+
+  root_packages = [
+    "ca-certificates", "conntrack", "curl", "dbus", "dmsetup", "e2fsprogs", "fdisk", "iproute2",
+    "kmod", "mount", "netbase", "netplan-generator", "nftables", "openssh-server", "procps", "runc",
+    "systemd", "systemd-resolved", "systemd-sysv", "systemd-timesyncd", "tzdata", "udev", "util-linux",
+  ]
+
+  # Unpacked for a few of their files, not installed.
+  part_packages = ["busybox-static", "catatonit"]
+
+  tool_packages = [
+    "cpio", "cryptsetup-bin", "dosfstools", "e2fsprogs", "erofs-utils", "fdisk", "grub-common",
+    "kmod", "mtools", "qemu-utils", "xz-utils", "zstd",
+  ]
+
+  # Needed only to install the packages above; their files are removed afterwards.
+  removed_packages = ["debconf", "dpkg", "perl-base", "ucf"]
+
+  masked_units = [
+    # Nobody logs in at the console.
+    "autovt@.service", "console-getty.service", "getty-static.service", "getty@.service",
+    "serial-getty@.service",
+    # The daemon waits for the network itself, and says so.
+    "systemd-networkd-wait-online.service",
+    # Their work was done at build time.
+    "ldconfig.service", "systemd-firstboot.service", "systemd-hwdb-update.service",
+    "systemd-journal-catalog-update.service", "systemd-sysusers.service", "systemd-update-done.service",
+    # These would flush kube-proxy's rules, put host keys in /etc, or look for LVM.
+    "nftables.service", "sshd-keygen.service", "e2scrub_all.timer", "e2scrub_reap.service",
+  ]
+
+  # What it takes to reach the root file system. Their dependencies are added.
+  initrd_modules = [
+    "dm-verity", "erofs", "ext4", "overlay", "crc32c_generic",
+    "sd_mod", "ahci", "nvme", "mmc_block", "sdhci-pci", "sdhci-acpi",
+    "usb-storage", "uas", "xhci-pci", "ehci-pci",
+    "virtio_pci", "virtio_mmio", "virtio_blk", "virtio_scsi", "virtio_console", "qemu_fw_cfg",
+  ]
+
+  architectures = {
+    amd64 = {
+      debian        = "amd64"
+      kernel        = "linux-image-amd64"
+      part_packages = ["grub-efi-amd64-bin", "grub-pc-bin"]
+      efi_platform  = "x86_64-efi"
+      efi_loader    = "BOOTX64.EFI"
+      serial        = "ttyS0"
+      initrd_modules = [
+        "ata_piix", "ata_generic", "vmd", "uhci-hcd", "ohci-pci", "rtsx_pci_sdmmc",
+        "mptspi", "mptsas", "mpt3sas", "megaraid_sas", "sym53c8xx",
+        "hv_storvsc", "vmw_pvscsi", "xen-blkfront",
+      ]
+    }
+    arm64 = {
+      debian         = "arm64"
+      kernel         = "linux-image-arm64"
+      part_packages  = ["grub-efi-arm64-bin"]
+      efi_platform   = "arm64-efi"
+      efi_loader     = "BOOTAA64.EFI"
+      serial         = "ttyAMA0"
+      initrd_modules = []
+    }
+    arm = {
+      debian         = "armhf"
+      kernel         = "linux-image-armmp"
+      part_packages  = ["grub-efi-arm-bin"]
+      efi_platform   = "arm-efi"
+      efi_loader     = "BOOTARM.EFI"
+      serial         = "ttyAMA0"
+      initrd_modules = []
+    }
+  }
+
+  environment = {
+    for name, arch in local.architectures : name => {
+      ARCH             = name
+      VERSION          = var.version
+      PROGRAMS         = var.programs
+      CACHE            = var.cache
+      WORK             = "${var.cache}/work/${name}"
+      OUTPUT           = "${var.output}/nodeinit-${name}"
+      MIRROR           = var.mirror
+      SUITE            = local.suite
+      DEBIAN_ARCH      = arch.debian
+      KERNEL_PACKAGE   = arch.kernel
+      ROOT_PACKAGES    = join(" ", local.root_packages)
+      PART_PACKAGES    = join(" ", concat(local.part_packages, arch.part_packages))
+      TOOL_PACKAGES    = join(" ", local.tool_packages)
+      REMOVED_PACKAGES = join(" ", local.removed_packages)
+      MASKED_UNITS     = join(" ", local.masked_units)
+      INITRD_MODULES   = join(" ", concat(local.initrd_modules, arch.initrd_modules))
+      EFI_PLATFORM     = arch.efi_platform
+      EFI_LOADER       = arch.efi_loader
+      SERIAL_CONSOLE   = arch.serial
+      # Later overlays replace the files of earlier ones.
+      OVERLAYS = "base ${name} kubernetes"
+    }
+  }
+}
+
+source "null" "amd64" {
+  communicator = "none"
+}
+
+source "null" "arm64" {
+  communicator = "none"
+}
+
+source "null" "arm" {
+  communicator = "none"
+}
+
+build {
+  sources = ["null.amd64", "null.arm64", "null.arm"]
+
+  provisioner "shell-local" {
+    env = local.environment[source.name]
+    scripts = [
+      "image/stages/debian.sh",
+      "image/stages/system.sh",
+      "image/stages/initrd.sh",
+      "image/stages/root.sh",
+      "image/stages/slot.sh",
+      "image/stages/loader.sh",
+      "image/stages/disk.sh",
+    ]
+  }
+
+  post-processor "shell-local" {
+    except = local.skipped
+    env    = local.environment[source.name]
+    script = "image/stages/formats.sh"
+  }
+
+  post-processors {
+    post-processor "artifice" {
+      except = local.skipped
+      files  = formatlist("${local.environment[source.name].OUTPUT}.%s", ["raw", "raw.xz", "qcow2", "packages"])
+    }
+
+    post-processor "checksum" {
+      except              = local.skipped
+      checksum_types      = ["sha256"]
+      output              = "${local.environment[source.name].OUTPUT}.sha256"
+      keep_input_artifact = true
+    }
+  }
+}

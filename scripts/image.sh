@@ -1,0 +1,50 @@
+#!/bin/bash
+# Usage: image.sh raw|all ARCH VERSION NODEINIT
+# Compiles the programs and has Packer build the image around the daemon NODEINIT, unless dist/
+# already holds one made from the same inputs.
+set -euo pipefail
+# shellcheck source=scripts/cache.sh
+. scripts/cache.sh
+
+formats=$1 arch=$2 version=$3 nodeinit=$4
+programs=bin/image-$arch
+output=dist/nodeinit-$arch
+stamp=dist/.nodeinit-$arch.inputs
+
+if [[ ! $version =~ ^[A-Za-z0-9][A-Za-z0-9._+~-]*$ ]]; then
+	echo "VERSION=$version cannot name an image. Use letters, digits and . _ + ~ -" >&2
+	exit 2
+fi
+if [ ! -f "$nodeinit" ]; then
+	echo "NODEINIT=$nodeinit is not a file. Name a Linux build of cmd/nodeinit, or leave it unset." >&2
+	exit 2
+fi
+
+# The work folder is shared by every checkout, so builds take turns.
+mkdir -p dist "$CACHE/work/$arch"
+exec {lock}<"$CACHE/work/$arch"
+flock "$lock"
+
+scripts/programs.sh "$arch" "$programs"
+go build -o "$programs/systemimages" ./image/systemimages
+cmp -s "$nodeinit" "$programs/nodeinit" || install "$nodeinit" "$programs/nodeinit"
+
+inputs=$(key packer overlays image/{boot,stages} "$programs" -- "$version" "${SOURCE_DATE_EPOCH:-}")
+if [ "$formats" = all ]; then
+	wanted=("$output".{raw,packages,raw.xz,qcow2,sha256}) raw_only=false
+else
+	wanted=("$output".{raw,packages}) raw_only=true
+fi
+if grep -qsx "$inputs" "$stamp" && ls "${wanted[@]}" >/dev/null 2>&1; then
+	echo "$output.raw is up to date"
+	exit
+fi
+
+scripts/install.sh image
+packer=$(scripts/tool.sh packer)
+rm -f "$stamp"
+# In a mount namespace of its own, an interrupted build leaves no mounts behind.
+scripts/as-root.sh unshare --mount "$packer" build -color=false -only="null.$arch" -var "raw_only=$raw_only" \
+	-var "version=$version" -var "programs=$PWD/$programs" -var "cache=$CACHE" -var "mirror=${MIRROR:-}" packer
+scripts/as-root.sh chown "$(id -u):$(id -g)" "${wanted[@]}"
+echo "$inputs" >"$stamp"

@@ -1,0 +1,48 @@
+#!/bin/bash
+# Usage: install.sh image|lint|lab|test|qemu...
+# Installs the Debian or Ubuntu packages that those jobs need and this machine lacks.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+# Each need is a package and the command or file that shows it to be there.
+needs=()
+for job; do
+	case $job in
+	image) needs+=(mmdebstrap:mmdebstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg) ;;
+	lint) needs+=(shellcheck:shellcheck) ;;
+	lab) needs+=(dnsmasq-base:dnsmasq nftables:nft iproute2:ip e2fsprogs:mkfs.ext4) ;;
+	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
+		cloud-image-utils:cloud-localds git:git) ;;
+	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF) ;;
+	*)
+		echo "Unknown job $job. Use image, lint, lab, test or qemu." >&2
+		exit 2
+		;;
+	esac
+done
+
+missing=()
+for need in "${needs[@]}"; do
+	sign=${need#*:}
+	if [[ $sign == /* && ! -e $sign ]] || { [[ $sign != /* ]] && ! command -v "$sign" >/dev/null; }; then
+		missing+=("${need%%:*}")
+	fi
+done
+if [ ${#missing[@]} = 0 ]; then
+	exit
+fi
+if ! command -v apt-get >/dev/null; then
+	echo "This machine lacks ${missing[*]}, and has no apt. Install them with its package manager." >&2
+	exit 1
+fi
+
+echo "Installing ${missing[*]}"
+export DEBIAN_FRONTEND=noninteractive
+# One unreachable third-party source fails the update but not the install.
+scripts/as-root.sh apt-get -q update || true
+scripts/as-root.sh apt-get -qy -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}"
+
+# The tests start their own HAProxy, so the service that the package just started is not wanted.
+if [[ " ${missing[*]} " == *" haproxy "* && -d /run/systemd/system ]]; then
+	scripts/as-root.sh systemctl disable --now haproxy.service
+fi

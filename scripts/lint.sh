@@ -1,0 +1,27 @@
+#!/bin/bash
+# Checks all Go, shell and Packer files, and that the command builds for operators' laptops.
+set -euo pipefail
+
+tags=e2e,qemu,faults
+scripts/install.sh lint
+packer=$(scripts/tool.sh packer)
+golangci_lint=$(scripts/tool.sh golangci-lint)
+
+echo "shellcheck"
+grep -rlZE '^(#!.*sh$|# shellcheck shell=)' --exclude-dir={.git,bin,dist} --exclude='*.'{go,md} . |
+	xargs -0 shellcheck --external-sources
+
+echo "packer"
+"$packer" fmt -check -diff packer
+"$packer" validate -var version=dev -var programs=bin -var "cache=$CACHE" packer
+
+for module in . image/upstream; do
+	echo "go vet and golangci-lint in $module"
+	go -C "$module" vet -tags "$tags" ./...
+	(cd "$module" && "$golangci_lint" run --build-tags "$tags" ./...)
+done
+
+for platform in darwin/arm64 windows/amd64; do
+	echo "go build for $platform"
+	GOOS=${platform%/*} GOARCH=${platform#*/} go build -o /dev/null ./cmd/nodeinit
+done

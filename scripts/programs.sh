@@ -1,0 +1,53 @@
+#!/bin/bash
+# Usage: programs.sh ARCH FOLDER
+# Links the upstream programs for ARCH into FOLDER, compiling those that the cache lacks, and lists
+# the modules that they come from.
+set -euo pipefail
+# shellcheck source=scripts/cache.sh
+. scripts/cache.sh
+
+arch=$1
+mkdir -p "$2"
+folder=$(realpath "$2")
+script=$(realpath "$0")
+cd image/upstream
+
+version_of() {
+	go list -m -f '{{.Version}}' "$1"
+}
+
+# Upstream's own build stamps the version; without it the components report v0.0.0.
+kubernetes_version_flags() {
+	local version major minor package
+	version=$(version_of k8s.io/kubernetes)
+	IFS=. read -r major minor _ <<<"${version#v}"
+	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+		printf ' -X %s' "$package".{gitVersion="$version",gitMajor="$major",gitMinor="$minor",gitCommit=,gitTreeState=clean}
+	done
+}
+
+# compile PACKAGE FOLDER
+compile() {
+	local name=${1##*/} flags='-s -w'
+	if [ "$name" = kubernetes ]; then
+		flags+=$(kubernetes_version_flags)
+	fi
+	echo "Compiling $name for $arch"
+	GOOS=linux GOARCH=$arch GOARM=7 go build -ldflags "$flags" -o "$2/$name" "$1"
+}
+
+toolchain="$(go env GOVERSION GOFLAGS CGO_ENABLED GOAMD64 GOARM64) $(sha256sum <"$script")"
+for package in ./cmd/* $(go list tool); do
+	name=${package##*/}
+	sources=(go.mod go.sum)
+	if [ -d "$package" ]; then
+		sources+=("$package")
+	fi
+	hash=$(key "${sources[@]}" -- "$package" "$toolchain")
+	cache_entry "$CACHE/programs/$arch/$name" "$hash" compile "$package"
+	ln -sfn "$CACHE/programs/$arch/$name/$hash/$name" "$folder/$name"
+done
+
+go list -m k8s.io/kubernetes github.com/{containerd/containerd/v2,containernetworking/plugins,coredns/coredns,flannel-io/flannel} \
+	>"$folder/modules"
+(cd ../.. && go list -m go.etcd.io/etcd/server/v3) >>"$folder/modules"

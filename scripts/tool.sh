@@ -1,0 +1,33 @@
+#!/bin/bash
+# Usage: tool.sh packer|golangci-lint
+# Prints the path of a tool: the one on PATH, or else one that it installs into the cache.
+set -euo pipefail
+
+name=$1
+case $name in
+# Later releases of Packer cannot be built by `go install`.
+packer) conda=packer=1.15.1 module=github.com/hashicorp/packer@v1.9.5 ;;
+golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
+*)
+	echo "Unknown tool $name. Use packer or golangci-lint." >&2
+	exit 2
+	;;
+esac
+
+if command -v "$name"; then
+	exit
+fi
+
+prefix=$CACHE/tools/${conda/=/-}
+mkdir -p "$CACHE/tools"
+exec {lock}<"$CACHE/tools"
+flock "$lock"
+if [ ! -e "$prefix/installed" ]; then
+	echo "Installing $name into $prefix"
+	rm -rf "$prefix"
+	if ! { command -v micromamba >/dev/null && micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$conda"; }; then
+		GOBIN=$prefix/bin go install "$module"
+	fi
+	touch "$prefix/installed"
+fi >&2
+echo "$prefix/bin/$name"
