@@ -1,0 +1,3 @@
+// Package host reads and sets what belongs to the machine itself: its hardware,
+// abilities, clock, name and SSH keys.
+package host

@@ -1,0 +1,115 @@
+package images
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/containerd/containerd/v2/core/content"
+	ctrimages "github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/platforms"
+	"github.com/distribution/reference"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// archive is an OCI image layout in a tar file, read in place.
+type archive struct {
+	file    *os.File
+	entries map[string]extent
+}
+
+type extent struct{ offset, size int64 }
+
+// openArchive reads only the tar headers, and seeks past the content.
+func openArchive(name string) (*archive, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	a := &archive{file: file, entries: map[string]extent{}}
+	for reader := tar.NewReader(file); ; {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return a, nil
+		}
+		var offset int64
+		if err == nil {
+			offset, err = file.Seek(0, io.SeekCurrent)
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("not a whole tar file: %w", err), file.Close())
+		}
+		if header.Typeflag == tar.TypeReg {
+			a.entries[path.Clean(header.Name)] = extent{offset: offset, size: header.Size}
+		}
+	}
+}
+
+func (a *archive) close() { _ = a.file.Close() }
+
+func (a *archive) entry(name string) (*io.SectionReader, error) {
+	e, found := a.entries[name]
+	if !found {
+		return nil, fmt.Errorf("not a whole OCI archive: it has no %s", name)
+	}
+	return io.NewSectionReader(a.file, e.offset, e.size), nil
+}
+
+// images returns the named images that run on the platform, by the names that CRI looks for.
+func (a *archive) images(platform platforms.MatchComparer) (map[string]ocispec.Descriptor, error) {
+	entry, err := a.entry(ocispec.ImageIndexFile)
+	if err != nil {
+		return nil, err
+	}
+	var index ocispec.Index
+	if err := json.NewDecoder(entry).Decode(&index); err != nil {
+		return nil, fmt.Errorf("read %s: %w", ocispec.ImageIndexFile, err)
+	}
+	named := map[string]ocispec.Descriptor{}
+	for _, target := range index.Manifests {
+		name := cmp.Or(target.Annotations[ctrimages.AnnotationImageName], target.Annotations[ocispec.AnnotationRefName])
+		// The OCI annotation may hold a bare tag, which names nothing.
+		if !strings.ContainsAny(name, "/:") || target.Platform != nil && !platform.Match(*target.Platform) {
+			continue
+		}
+		ref, err := reference.ParseDockerRef(name)
+		if err != nil {
+			return nil, fmt.Errorf("image name %q: %w", name, err)
+		}
+		rival, taken := named[ref.String()]
+		if !taken || rival.Platform != nil && target.Platform != nil && platform.Less(*target.Platform, *rival.Platform) {
+			named[ref.String()] = target
+		}
+	}
+	if len(named) == 0 {
+		return nil, errors.New("it names no image for this machine's architecture")
+	}
+	return named, nil
+}
+
+// copyTo stores what the platform needs of an image, and the references that
+// keep it from containerd's garbage collector.
+func (a *archive) copyTo(ctx context.Context, store content.Store, target ocispec.Descriptor, platform platforms.MatchComparer) error {
+	write := func(ctx context.Context, blob ocispec.Descriptor) ([]ocispec.Descriptor, error) {
+		if err := blob.Digest.Validate(); err != nil {
+			return nil, fmt.Errorf("digest %q: %w", blob.Digest, err)
+		}
+		entry, err := a.entry(path.Join(ocispec.ImageBlobsDir, blob.Digest.Algorithm().String(), blob.Digest.Encoded()))
+		if err != nil {
+			return nil, err
+		}
+		// containerd would resume a write that a power cut left with holes. Mostly there is none.
+		ref := "nodeinit-" + blob.Digest.String()
+		_ = store.Abort(ctx, ref)
+		return nil, content.WriteBlob(ctx, store, ref, entry, blob)
+	}
+	children := ctrimages.LimitManifests(ctrimages.FilterPlatforms(ctrimages.ChildrenHandler(store), platform), platform, 1)
+	return ctrimages.Walk(ctx, ctrimages.Handlers(ctrimages.HandlerFunc(write), ctrimages.SetChildrenLabels(store, children)), target)
+}

@@ -1,0 +1,144 @@
+// Package images puts the system images that are baked into the root file
+// system into containerd, and keeps them there.
+package images
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/platforms"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+const (
+	firstRetry   = 100 * time.Millisecond
+	slowestRetry = 30 * time.Second
+	recheck      = time.Minute
+	// patience covers containerd's start on a slow board.
+	patience = 90 * time.Second
+	// archiveTimeout is far beyond an SD card's needs, and only ends a wait for a hung containerd.
+	archiveTimeout = 10 * time.Minute
+)
+
+// Importer keeps every image of a folder of archives in containerd, unpacked and pinned.
+type Importer struct {
+	Socket string
+	Dir    string // holds OCI archives named *.tar
+	// Imported turns true once all are there, and stays so: a containerd that
+	// restarts is no reason to stop what waited for them.
+	Imported *watch.Value[bool]
+	Health   *health.Reporter
+}
+
+// Run imports, then checks now and then, until ctx ends.
+func (i *Importer) Run(ctx context.Context) error {
+	defer i.Health.Clear()
+	var failingSince time.Time
+	for {
+		remedy, slowest := "Read the journal of containerd.service on this node.", time.Second
+		err := i.reach(ctx)
+		if err == nil {
+			remedy = "Check that the data partition has room. If it has, flash the machine again."
+			slowest = slowestRetry
+			err = i.importAll(ctx)
+		}
+		pause := recheck
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err == nil:
+			failingSince = time.Time{}
+			i.Health.Clear()
+			i.Imported.Set(true)
+		default:
+			if failingSince.IsZero() {
+				failingSince = time.Now()
+			}
+			failing := time.Since(failingSince)
+			pause = min(max(failing/20, firstRetry), slowest)
+			slog.Debug("system images not imported", "error", err)
+			if failing >= patience {
+				i.Health.Set(health.Condition{
+					Code: health.ImagesFailing, Cause: "cannot import the system images: " + err.Error(), Remedy: remedy,
+				})
+			}
+		}
+		if !watch.Wait(ctx, pause) {
+			return nil
+		}
+	}
+}
+
+// reach fails at once where containerd's client would wait and back off.
+func (i *Importer) reach(ctx context.Context) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", i.Socket)
+	if err != nil {
+		return fmt.Errorf("containerd does not answer: %w", err)
+	}
+	return conn.Close()
+}
+
+// importAll goes on past a bad archive, and returns the first failure.
+func (i *Importer) importAll(ctx context.Context) error {
+	entries, err := os.ReadDir(i.Dir)
+	if err != nil {
+		return err
+	}
+	client, err := containerd.New(i.Socket, containerd.WithDefaultNamespace(namespace))
+	if err != nil {
+		return fmt.Errorf("connect to containerd: %w", err)
+	}
+	defer func() { _ = client.Close() }()
+
+	s := store{client: client, source: i.Dir, platform: platforms.Default()}
+	current := map[string]bool{}
+	var failure error
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".tar" {
+			continue
+		}
+		if err := importArchive(ctx, s, filepath.Join(i.Dir, entry.Name()), current); err != nil {
+			failure = cmp.Or(failure, fmt.Errorf("%s: %w", entry.Name(), err))
+		}
+	}
+	if failure != nil {
+		return failure
+	}
+	if len(current) == 0 {
+		return fmt.Errorf("%s holds no archive", i.Dir)
+	}
+	ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
+	defer cancel()
+	return s.unpinOthers(ctx, current)
+}
+
+// importArchive adds the archive's image names to current.
+func importArchive(ctx context.Context, s store, path string, current map[string]bool) error {
+	ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
+	defer cancel()
+	a, err := openArchive(path)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	named, err := a.images(s.platform)
+	if err != nil {
+		return err
+	}
+	for name, target := range named {
+		current[name] = true
+		if err := s.ensure(ctx, a, name, target); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}

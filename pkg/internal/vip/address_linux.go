@@ -1,0 +1,70 @@
+package vip
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Lifetime is how long the kernel keeps an address that is not renewed. It
+// rounds its timer up by as much as a quarter of a second, and by as much as a
+// second if another address with a lifetime changes shortly before the end.
+const Lifetime = 2 * time.Second
+
+// Address is a floating IPv4 address on one link.
+type Address struct {
+	IP        netip.Addr
+	LinkIndex int
+}
+
+// Renew adds the address or starts its lifetime anew.
+func (a Address) Renew() error {
+	if err := a.check(); err != nil {
+		return err
+	}
+	address := a.kernelAddress()
+	address.ValidLft = int(Lifetime / time.Second)
+	if err := netlink.AddrReplace(nil, address); err != nil {
+		return fmt.Errorf("add %s to link %d: %w", a.IP, a.LinkIndex, err)
+	}
+	return nil
+}
+
+// Drop removes the address, if it is there.
+func (a Address) Drop() error {
+	if err := a.check(); err != nil {
+		return err
+	}
+	err := netlink.AddrDel(nil, a.kernelAddress())
+	if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) && !errors.Is(err, unix.ENODEV) {
+		return fmt.Errorf("remove %s from link %d: %w", a.IP, a.LinkIndex, err)
+	}
+	return nil
+}
+
+// kernelAddress has host scope. The kernel answers ARP and accepts traffic for
+// such an address, but never picks it as the source of a packet that leaves the
+// machine, not even while the link has no other.
+func (a Address) kernelAddress() *netlink.Addr {
+	bits := a.IP.BitLen()
+	return &netlink.Addr{
+		IPNet:     &net.IPNet{IP: a.IP.AsSlice(), Mask: net.CIDRMask(bits, bits)},
+		LinkIndex: a.LinkIndex,
+		Scope:     unix.RT_SCOPE_HOST,
+	}
+}
+
+func (a Address) check() error {
+	switch {
+	case !a.IP.Is4() || !a.IP.IsGlobalUnicast():
+		return fmt.Errorf("%s cannot float: it is not an IPv4 unicast address", a.IP)
+	case a.LinkIndex <= 0:
+		return fmt.Errorf("%s cannot float: the node has no link", a.IP)
+	}
+	return nil
+}
