@@ -14,6 +14,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newVersionCommand())
+	root.AddCommand(newInitCommand(), newSeedCommand())
 	return root
 }
 

@@ -1,41 +1,160 @@
-// Package seed finds and reads cloud-init NoCloud seeds.
+// Package seed finds and reads cloud-init NoCloud seeds. It uses no network.
 package seed
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 )
 
 // ErrNotFound means that there is no seed at all, as opposed to a broken one.
+// Sound cloud-init files with no nodeinit block are no seed.
 var ErrNotFound = errors.New("no seed found")
 
-// Files holds the raw files of one seed by name, such as "user-data". It
-// survives a round trip through JSON, and holds the token: store it privately.
+// Files holds the raw files of one seed by name, such as "user-data". Where a
+// node combined several sources, the names of the second start with "2/", and so on.
+// It survives a round trip through JSON, and holds the token: store it privately.
 type Files map[string][]byte
+
+// Format keeps the token out of logs.
+func (f Files) Format(state fmt.State, _ rune) {
+	_, _ = fmt.Fprint(state, slices.Sorted(maps.Keys(f)))
+}
 
 // Seed is what a node takes from its files.
 type Seed struct {
 	Config config.Config
 	// Hostname is a valid lower-case node name, or empty.
 	Hostname string
-	// SSHAuthorizedKeys holds every key, from the top level, user and users.
+	// SSHAuthorizedKeys holds every key, from the top level, user, users and meta-data.
 	SSHAuthorizedKeys []string
-	// Ignored lists the top-level cloud-init keys not acted on, and network-config if present.
+	// Ignored lists the top-level cloud-init keys not acted on, network-config
+	// if present, and parts such as scripts. It is sorted.
 	Ignored []string
 	// Source says where the files came from. Parse leaves it empty.
 	Source string
-	// Files gives this seed again when passed to Parse.
-	Files Files
+	// Files gives this seed again when passed to Parse. It is left out of a
+	// Seed's JSON, which may end up in a log.
+	Files Files `json:"-"`
 }
 
-var errUnfinished = errors.New("the seed reader is not written yet")
-
 // Parse decodes the files of one seed.
-func Parse(Files) (*Seed, error) { return nil, errUnfinished }
+func Parse(files Files) (*Seed, error) {
+	var sources []source
+	for {
+		next := source{files: map[string]file{}}
+		for _, name := range fileNames {
+			key := filesKey(len(sources), name)
+			if data, present := files[key]; present {
+				next.files[name] = file{shownAs: key, data: data}
+			}
+		}
+		if len(next.files) == 0 {
+			break
+		}
+		sources = append(sources, next)
+	}
+	var all combination
+	for _, s := range sources {
+		if err := all.add(s); err != nil {
+			return nil, err
+		}
+	}
+	return all.seed()
+}
 
-// Read reads the seed in a file, a folder, a disk image or a block device.
-func Read(string) (*Seed, error) { return nil, errUnfinished }
+func filesKey(sourceIndex int, name string) string {
+	if sourceIndex == 0 {
+		return name
+	}
+	return path.Join(strconv.Itoa(sourceIndex+1), name)
+}
 
-// Find reads the seed of the node that it runs on.
-func Find() (*Seed, error) { return nil, errUnfinished }
+// combination gathers sources, the most important first.
+type combination struct {
+	sources  []source
+	contents []*content
+}
+
+func (c *combination) add(s source) error {
+	if len(s.files) == 0 {
+		return nil
+	}
+	decoded, err := decodeSource(s)
+	if err != nil {
+		return err
+	}
+	c.sources, c.contents = append(c.sources, s), append(c.contents, decoded)
+	return nil
+}
+
+// blocks returns the nodeinit blocks of the first source that has any.
+func (c *combination) blocks() []config.Block {
+	for _, decoded := range c.contents {
+		if len(decoded.blocks) > 0 {
+			return decoded.blocks
+		}
+	}
+	return nil
+}
+
+func (c *combination) seed() (*Seed, error) {
+	if c.blocks() == nil {
+		return nil, c.explainMissingBlock()
+	}
+	cfg, err := config.Decode(c.blocks()...)
+	if err != nil {
+		return nil, err
+	}
+	seed := &Seed{Config: cfg, Files: Files{}}
+	var places []string
+	for i, s := range c.sources {
+		for name, f := range s.files {
+			seed.Files[filesKey(i, name)] = f.data
+		}
+		if s.place != "" {
+			places = append(places, s.place)
+		}
+		if err := seed.take(c.contents[i]); err != nil {
+			return nil, err
+		}
+	}
+	seed.Source = strings.Join(places, " and ")
+	slices.Sort(seed.Ignored)
+	seed.Ignored = slices.Compact(seed.Ignored)
+	seed.SSHAuthorizedKeys = withoutRepeats(seed.SSHAuthorizedKeys)
+	return seed, nil
+}
+
+func (c *combination) explainMissingBlock() error {
+	var read []string
+	for i, s := range c.sources {
+		if c.contents[i].misspeltBlock != nil {
+			return c.contents[i].misspeltBlock
+		}
+		for _, name := range fileNames {
+			if f, present := s.files[name]; present && name != metaData && name != networkConfig {
+				read = append(read, f.shownAs)
+			}
+		}
+	}
+	if len(read) == 0 {
+		return fmt.Errorf("%w: there is no user-data, vendor-data or nodeinit.yaml; make a seed with `nodeinit init`", ErrNotFound)
+	}
+	return fmt.Errorf("%w: there is no `nodeinit:` block in %s; add the one from `nodeinit init`, there or as nodeinit.yaml", ErrNotFound, strings.Join(read, " or "))
+}
+
+func withoutRepeats(items []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(items, func(item string) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
+}

@@ -1,0 +1,7 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func newSeedCommand() *cobra.Command {
+	return newGroupCommand("seed", "Work with seeds", newSeedCheckCommand())
+}

@@ -1,0 +1,220 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
+)
+
+const (
+	defaultControlPlanes = 3
+	defaultReplaceAfter  = 10 * time.Minute
+	minReplaceAfter      = 5 * time.Second
+	maxInitialNodes      = 1000
+)
+
+// decoders holds every key that this version acts on. None is called for an empty value.
+var decoders = map[string]func(*Config, yamlnode.Value) error{
+	"cluster":       (*Config).decodeCluster,
+	"token":         (*Config).decodeToken,
+	"initialNodes":  (*Config).decodeInitialNodes,
+	"vip":           (*Config).decodeVIP,
+	"controlPlanes": (*Config).decodeControlPlanes,
+	"role":          (*Config).decodeRole,
+	"replaceAfter":  (*Config).decodeReplaceAfter,
+	"apiNames":      (*Config).decodeAPINames,
+	"peers":         (*Config).decodePeers,
+	"subnet":        (*Config).decodeSubnet,
+	"zone":          (*Config).decodeZone,
+	"labels":        (*Config).decodeLabels,
+	"taints":        (*Config).decodeTaints,
+	"podCIDR":       (*Config).decodePodCIDR,
+	"serviceCIDR":   (*Config).decodeServiceCIDR,
+}
+
+var reservedKeys = []string{"backup", "disable", "extraArgs", "images", "loadBalancer", "manifests", "registries"}
+
+// IsKey reports whether name is a key of the block that this version acts on.
+func IsKey(name string) bool { return decoders[name] != nil }
+
+// Block is the mapping under a nodeinit key, and the file that errors name.
+type Block struct {
+	File string
+	Node *yaml.Node
+}
+
+// Decode checks blocks and joins them key by key; a later block's keys win.
+// Its errors give file and line, and never repeat the token. The caller limits
+// nesting and aliases, as package seed does.
+func Decode(blocks ...Block) (Config, error) {
+	var whole yamlnode.Value
+	var fields []yamlnode.Field
+	for _, block := range blocks {
+		whole = yamlnode.Wrap(block.File, block.Node)
+		whole.Name = "nodeinit"
+		more, err := whole.UniqueFields()
+		if err != nil {
+			return Config{}, err
+		}
+		fields = append(fields, more...)
+	}
+
+	c := Config{ControlPlanes: defaultControlPlanes, Role: RoleAuto, ReplaceAfter: defaultReplaceAfter}
+	given := yamlnode.ByName(fields)
+	for _, field := range fields {
+		if given[field.Name] != field.Value {
+			continue
+		}
+		if err := c.decodeField(field); err != nil {
+			return Config{}, err
+		}
+	}
+	switch {
+	case c.Cluster == "":
+		return Config{}, whole.Errorf("cluster is missing: indent `cluster: NAME` under `nodeinit:`")
+	case c.Token == "":
+		return Config{}, whole.Errorf("token is missing: copy it from the cluster's seed, or make a new seed with `nodeinit init`")
+	}
+	if err := errors.Join(c.checkToken(given), c.checkRanges(given), c.checkZone(given)); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+func (c *Config) decodeField(field yamlnode.Field) error {
+	decode, known := decoders[field.Name]
+	switch {
+	case !known && !slices.Contains(reservedKeys, field.Name):
+		return unknownKey(field, append(slices.Sorted(maps.Keys(decoders)), reservedKeys...))
+	case field.IsEmpty():
+		return nil
+	case !known:
+		c.Unsupported = append(c.Unsupported, field.Name)
+		return nil
+	}
+	return decode(c, field.Value)
+}
+
+func unknownKey(field yamlnode.Field, valid []string) error {
+	nearest, _ := yamlnode.Nearest(field.Name, valid...)
+	return field.KeyErrorf("unknown key %q: the nearest valid key is %q", field.Name, nearest)
+}
+
+var tokenLike = regexp.MustCompile(`(?i)niw?1-[a-z2-7]{20}`)
+
+// publicText reads a value that will be shown or sent in the clear. A token is
+// a valid DNS label, so nothing else would stop one pasted on the wrong line.
+func publicText(v yamlnode.Value) (string, error) {
+	text, err := v.Text()
+	if tokenLike.MatchString(text) {
+		return "", v.Errorf("this looks like a token, which is secret: put it only under token")
+	}
+	return text, err
+}
+
+func integer(v yamlnode.Value) (int, error) {
+	text, err := v.Text()
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return 0, v.Errorf("%q is not a whole number: write one such as 3", text)
+	}
+	return n, nil
+}
+
+func (c *Config) decodeCluster(v yamlnode.Value) (err error) {
+	if c.Cluster, err = publicText(v); err != nil {
+		return err
+	}
+	if len(validation.IsDNS1123Label(c.Cluster)) > 0 {
+		return v.Errorf("%q is not a DNS label: use up to 63 lower-case letters, digits and inner hyphens", c.Cluster)
+	}
+	return nil
+}
+
+func (c *Config) decodeToken(v yamlnode.Value) error {
+	text, err := v.Text()
+	if err != nil {
+		return err
+	}
+	// Editors wrap long lines, and YAML joins them with a space.
+	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	if _, err := pki.ParseToken(text); err != nil {
+		return v.Errorf("%v", err)
+	}
+	c.Token = Token(text)
+	return nil
+}
+
+func (c *Config) decodeInitialNodes(v yamlnode.Value) (err error) {
+	if c.InitialNodes, err = integer(v); err != nil {
+		return err
+	}
+	if c.InitialNodes < 0 || c.InitialNodes > maxInitialNodes {
+		return v.Errorf("%d is out of range: give the number of machines in the first batch, 1 to %d", c.InitialNodes, maxInitialNodes)
+	}
+	return nil
+}
+
+func (c *Config) decodeControlPlanes(v yamlnode.Value) (err error) {
+	if c.ControlPlanes, err = integer(v); err != nil {
+		return err
+	}
+	if !slices.Contains([]int{1, 3, 5}, c.ControlPlanes) {
+		return v.Errorf("%d is not a size that etcd is run at: use 1, 3 or 5", c.ControlPlanes)
+	}
+	return nil
+}
+
+func (c *Config) decodeRole(v yamlnode.Value) error {
+	text, err := v.Text()
+	if err != nil {
+		return err
+	}
+	switch c.Role = Role(strings.ToLower(text)); c.Role {
+	case RoleAuto, RoleControlPlane, RoleWorker:
+		return nil
+	case RoleEdge:
+		return v.Errorf("edge is not supported yet: use worker")
+	}
+	return v.Errorf("%q is not a role: use auto, control-plane or worker", text)
+}
+
+func (c *Config) decodeReplaceAfter(v yamlnode.Value) error {
+	text, err := v.Text()
+	if err != nil {
+		return err
+	}
+	if c.ReplaceAfter, err = time.ParseDuration(text); err != nil {
+		return v.Errorf("%q is not a duration: write it with a unit, such as 90s, 10m or 1h", text)
+	}
+	if c.ReplaceAfter < minReplaceAfter {
+		return v.Errorf("%s is too short: use at least %s", c.ReplaceAfter, minReplaceAfter)
+	}
+	return nil
+}
+
+func (c *Config) checkToken(given map[string]yamlnode.Value) error {
+	token, err := pki.ParseToken(string(c.Token))
+	switch {
+	case err != nil || token.IsFull():
+		return err
+	case c.Role == RoleControlPlane:
+		return given["role"].Errorf("a worker token cannot join the control plane: remove role, or use the full token")
+	case c.InitialNodes > 0:
+		return given["initialNodes"].Errorf("a worker token cannot found a cluster: remove initialNodes, or use the full token")
+	}
+	return nil
+}

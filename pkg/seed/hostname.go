@@ -1,0 +1,45 @@
+package seed
+
+import (
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
+)
+
+const maxHostname = 63
+
+var notInHostname = regexp.MustCompile(`[^a-z0-9-]+`)
+
+func (s *Seed) takeHostname(c *content) error {
+	for _, value := range []yamlnode.Value{c.consume("hostname"), c.consume("fqdn"), c.metaData["local-hostname"], c.metaData["hostname"]} {
+		if s.Hostname != "" {
+			break
+		}
+		text, err := value.Text()
+		if err != nil {
+			return err
+		}
+		if _, err := pki.ParseToken(text); err == nil {
+			return value.Errorf("this is a token, which is secret: put it only under token")
+		}
+		s.Hostname = nodeName(text)
+	}
+	return nil
+}
+
+// nodeName makes a DNS label of a host's name, or returns "" if nothing of use is left.
+func nodeName(text string) string {
+	if _, err := netip.ParseAddr(text); err == nil {
+		text = "ip-" + strings.ReplaceAll(text, ".", "-")
+	}
+	name, _, _ := strings.Cut(strings.ToLower(text), ".")
+	name = strings.TrimLeft(notInHostname.ReplaceAllString(name, "-"), "-")
+	name = strings.TrimRight(name[:min(len(name), maxHostname)], "-")
+	if name == "localhost" {
+		return ""
+	}
+	return name
+}
