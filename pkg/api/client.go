@@ -1,0 +1,56 @@
+package api
+
+import (
+	"context"
+	"crypto/ed25519"
+	"fmt"
+	"net"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+)
+
+// Client talks to the nodes of one cluster. Both sides prove the seed's token,
+// so an answer never comes from a stranger.
+type Client struct {
+	config config.Config
+	keys   *pki.Keyring
+	peer   *peer.Client
+}
+
+// NewClient returns a client for the cluster that a seed describes. A nil dial
+// uses this machine's network.
+func NewClient(cfg config.Config, dial func(ctx context.Context, network, address string) (net.Conn, error)) (*Client, error) {
+	keys, err := pki.NewKeyring(cfg.Cluster, string(cfg.Token))
+	if err != nil {
+		return nil, err
+	}
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	client, err := peer.NewClient(keys, key, dial)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{config: cfg, keys: keys, peer: client}, nil
+}
+
+// Status asks the node at host, an address or a name, for the cluster's status.
+func (c *Client) Status(ctx context.Context, host string) (Status, error) {
+	answer, err := peer.Get[Status](ctx, c.peer, host, peer.RouteStatus)
+	if err != nil {
+		return Status{}, fmt.Errorf("ask %s: %w", host, err)
+	}
+	return answer.Body, nil
+}
+
+// Kubeconfig asks the node at host for a new administrator's kubeconfig.
+func (c *Client) Kubeconfig(ctx context.Context, host string) ([]byte, error) {
+	answer, err := peer.Trusted(peer.Post[peer.Kubeconfig](ctx, c.peer, host, peer.RouteKubeconfig, struct{}{}))
+	if err != nil {
+		return nil, fmt.Errorf("ask %s: %w", host, err)
+	}
+	return []byte(answer.YAML), nil
+}

@@ -1,0 +1,128 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+)
+
+// maxAnswerSize is far beyond the status of a thousand nodes.
+const maxAnswerSize = 16 << 20
+
+// ErrNotTrusted means that only a worker-seeded node answered where that does not count.
+var ErrNotTrusted = errors.New("it has only a worker token, so its word does not count")
+
+// DialFunc opens a connection, as net.Dialer.DialContext does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Client calls the management API of other nodes.
+type Client struct {
+	keys *pki.Keyring
+	http *http.Client
+}
+
+// NewClient returns a client that proves key's ID. A nil dial uses the machine's network.
+func NewClient(keys *pki.Keyring, key ed25519.PrivateKey, dial DialFunc) (*Client, error) {
+	config, err := keys.ManagementTLS(key)
+	if err != nil {
+		return nil, err
+	}
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: 3 * time.Second}).DialContext
+	}
+	return &Client{keys: keys, http: &http.Client{
+		Transport: &http.Transport{
+			DialContext:         dial,
+			TLSClientConfig:     config,
+			TLSHandshakeTimeout: 10 * time.Second,
+			IdleConnTimeout:     10 * time.Second,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Answer is a decoded reply, with who gave it.
+type Answer[T any] struct {
+	Body T
+	From Caller
+}
+
+// Trusted returns the body of an answer that came from a holder of the full token.
+func Trusted[T any](answer Answer[T], err error) (T, error) {
+	if err == nil && !answer.From.Full {
+		var none T
+		return none, ErrNotTrusted
+	}
+	return answer.Body, err
+}
+
+// Get calls a route that takes no message.
+func Get[Out any](ctx context.Context, c *Client, host, route string) (Answer[Out], error) {
+	return call[Out](ctx, c, http.MethodGet, host, route, nil)
+}
+
+// Post sends a message.
+func Post[Out, In any](ctx context.Context, c *Client, host, route string, message In) (Answer[Out], error) {
+	encoded, err := json.Marshal(message)
+	if err != nil {
+		return Answer[Out]{}, err
+	}
+	return call[Out](ctx, c, http.MethodPost, host, route, encoded)
+}
+
+func call[Out any](ctx context.Context, c *Client, method, host, route string, body []byte) (Answer[Out], error) {
+	var answer Answer[Out]
+	target := "https://" + net.JoinHostPort(host, strconv.Itoa(cluster.ManagementPort)) + route
+	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return answer, err
+	}
+	stamp(request.Header)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return answer, plainError(err)
+	}
+	defer response.Body.Close()
+	if answer.From, err = identify(c.keys, response.TLS, response.Header); err != nil {
+		return answer, err
+	}
+	encoded, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerSize))
+	if err != nil {
+		return answer, plainError(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		refusal := &Refusal{Status: response.StatusCode}
+		if json.Unmarshal(encoded, refusal) != nil {
+			refusal.Reason = response.Status
+		}
+		return answer, refusal
+	}
+	if err := json.Unmarshal(encoded, &answer.Body); err != nil {
+		return answer, fmt.Errorf("unreadable answer: %w", err)
+	}
+	return answer, nil
+}
+
+// plainError drops the URL and the port numbers, which tell a reader nothing
+// and would make one lasting fault look like ever new ones.
+func plainError(err error) error {
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		return failed.Err
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
+}

@@ -1,0 +1,161 @@
+// Package peer is the protocol between nodes: JSON over mutual TLS. The version
+// in each route is the version of the messages on it.
+package peer
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/founding"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+)
+
+// The routes. Every node serves the first; the rest are answered by the leader.
+const (
+	RouteNode        = "/v1/node"
+	RouteCheckIn     = "/v1/check-in"
+	RouteCredentials = "/v1/credentials"
+	RouteStatus      = "/v1/status"
+	RouteKubeconfig  = "/v1/kubeconfig"
+)
+
+// Report is what a node says about itself. Each field has one owner in the daemon.
+type Report struct {
+	ID cluster.NodeID `json:"id"`
+	// Hostname is the name that the seed asks for, if any; Name is the one in use.
+	Hostname string           `json:"hostname,omitempty"`
+	Name     string           `json:"name"`
+	Address  netip.Addr       `json:"address,omitzero"`
+	MAC      string           `json:"mac,omitempty"`
+	Arch     string           `json:"arch"`
+	Version  string           `json:"version"`
+	Hardware cluster.Hardware `json:"hardware"`
+	Fitness  cluster.Fitness  `json:"fitness"`
+
+	InitialNodes int             `json:"initialNodes,omitempty"`
+	Founding     founding.Record `json:"founding,omitzero"`
+	ClusterID    string          `json:"clusterID,omitempty"`
+	// Contacts are the addresses of etcd's members, as far as the node knows them.
+	Contacts []netip.Addr `json:"contacts,omitempty"`
+	// Moved is true while the disk is on other hardware and may be a copy.
+	Moved bool `json:"moved,omitempty"`
+	Seat  Seat `json:"seat,omitzero"`
+	// Leads is true while the node's etcd leads and it takes check-ins.
+	Leads bool `json:"leads,omitempty"`
+
+	APIReady    bool               `json:"apiReady,omitempty"`
+	HoldsVIP    bool               `json:"holdsVIP,omitempty"`
+	Ready       bool               `json:"ready,omitempty"`
+	ClockSynced bool               `json:"clockSynced,omitempty"`
+	Conditions  []health.Condition `json:"conditions,omitempty"`
+}
+
+// Has reports whether the node has a condition.
+func (r Report) Has(code health.Code) bool {
+	return slices.ContainsFunc(r.Conditions, func(c health.Condition) bool { return c.Code == code })
+}
+
+// Seat is a node's place in etcd. The zero Seat is none.
+type Seat struct {
+	PeerName string `json:"peerName"`
+	// HoldsData is true once the node has durably noted that etcd ran with this seat.
+	HoldsData bool `json:"holdsData,omitempty"`
+	// Broken is true while etcd cannot run on that data.
+	Broken bool `json:"broken,omitempty"`
+}
+
+// CheckIn is what every node sends the leader, for as long as it runs.
+type CheckIn struct {
+	Report Report `json:"report"`
+	// Have is the digest of the node's assignment. The leader holds its answer
+	// back for a while if it has nothing newer.
+	Have string `json:"have,omitempty"`
+	// Edit is a change that was made to the node's seed since it last checked in.
+	Edit *Edit `json:"edit,omitempty"`
+}
+
+// Edit is what a seed said about the cluster's settings before and says now.
+type Edit struct {
+	Before cluster.Settings `json:"before"`
+	After  cluster.Settings `json:"after"`
+}
+
+// Assignment is the leader's answer to a check-in: all that a node needs to play its part.
+type Assignment struct {
+	ClusterID string           `json:"clusterID"`
+	Name      string           `json:"name"`
+	Settings  cluster.Settings `json:"settings"`
+	Members   []Member         `json:"members"`
+}
+
+// Member is a member of etcd.
+type Member struct {
+	ID       uint64         `json:"id,string"`
+	PeerName string         `json:"peerName"`
+	Node     cluster.NodeID `json:"node"`
+	Name     string         `json:"name"`
+	Address  netip.Addr     `json:"address,omitzero"`
+	Learner  bool           `json:"learner,omitempty"`
+	// Started is true once some etcd has run as this member.
+	Started bool `json:"started,omitempty"`
+}
+
+// MemberOn returns the etcd member that is assigned to a node.
+func (a Assignment) MemberOn(node cluster.NodeID) (Member, bool) {
+	if i := slices.IndexFunc(a.Members, func(m Member) bool { return m.Node == node }); i >= 0 {
+		return a.Members[i], true
+	}
+	return Member{}, false
+}
+
+// Voters returns the members that are not learners.
+func (a Assignment) Voters() []Member {
+	return slices.DeleteFunc(slices.Clone(a.Members), func(m Member) bool { return m.Learner })
+}
+
+// CredentialRequest asks for a node's Kubernetes certificates.
+type CredentialRequest struct {
+	PublicKey []byte     `json:"publicKey"` // PKIX, DER
+	Address   netip.Addr `json:"address"`
+}
+
+// Grant is a node's Kubernetes certificates, all PEM and all for the key that it sent.
+type Grant struct {
+	ClusterCA     []byte `json:"clusterCA"`
+	KubeletCA     []byte `json:"kubeletCA"`
+	KubeletClient []byte `json:"kubeletClient"`
+	KubeletServer []byte `json:"kubeletServer"`
+	KubeProxy     []byte `json:"kubeProxy"`
+}
+
+// Kubeconfig is the answer on RouteKubeconfig.
+type Kubeconfig struct {
+	YAML string `json:"kubeconfig"`
+}
+
+// Digest tells one version of a message from another.
+func Digest[T Report | Assignment](message T) string {
+	encoded, _ := json.Marshal(message) // Neither has a field that can fail.
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:12])
+}
+
+// Sighting is a report that was heard over TLS.
+type Sighting struct {
+	Report
+	// Full is true if the node proved that it has the full token. Nothing that
+	// another node says about the cluster counts.
+	Full bool
+	// Via is the address that was dialled, which may be the VIP.
+	Via netip.Addr
+	// LostAt is when it was last heard, and zero for as long as it answers.
+	LostAt time.Time
+}
+
+// Live reports whether the node answers.
+func (s Sighting) Live() bool { return s.LostAt.IsZero() }
