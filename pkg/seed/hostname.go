@@ -5,13 +5,18 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
 
 const maxHostname = 63
 
-var notInHostname = regexp.MustCompile(`[^a-z0-9-]+`)
+var (
+	notInHostname = regexp.MustCompile(`[^a-z0-9-]+`)
+	accents       = regexp.MustCompile(`\p{Mn}`)
+)
 
 func (s *Seed) takeHostname(c *content) error {
 	for _, value := range []yamlnode.Value{c.consume("hostname"), c.consume("fqdn"), c.metaData["local-hostname"], c.metaData["hostname"]} {
@@ -25,7 +30,9 @@ func (s *Seed) takeHostname(c *content) error {
 		if _, err := pki.ParseToken(text); err == nil {
 			return value.Errorf("this is a token, which is secret: put it only under token")
 		}
-		s.Hostname = nodeName(text)
+		if s.Hostname = nodeName(text); s.Hostname == "" && text != "" {
+			c.skipped = append(c.skipped, value.Name)
+		}
 	}
 	return nil
 }
@@ -35,6 +42,7 @@ func nodeName(text string) string {
 	if _, err := netip.ParseAddr(text); err == nil {
 		text = "ip-" + strings.ReplaceAll(text, ".", "-")
 	}
+	text = accents.ReplaceAllString(norm.NFKD.String(text), "")
 	name, _, _ := strings.Cut(strings.ToLower(text), ".")
 	name = strings.TrimLeft(notInHostname.ReplaceAllString(name, "-"), "-")
 	name = strings.TrimRight(name[:min(len(name), maxHostname)], "-")

@@ -15,6 +15,8 @@ import (
 
 var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// codeFence comes along when a seed is copied from Markdown. No YAML line starts like it.
+	codeFence = regexp.MustCompile("(?m)^```[\\w-]* *$")
 	// lineStart is the part of a line where spaces are syntax: indentation, dashes and a key.
 	lineStart = regexp.MustCompile(`(?m)^[- \x{a0}]*([\w./-]+:[ \x{a0}]+)?`)
 )
@@ -37,6 +39,9 @@ func plainText(data []byte) (string, error) {
 	}
 	// Files joined end to end keep their byte-order marks.
 	text = strings.ReplaceAll(lineEnds.Replace(text), "\n\ufeff", "\n")
+	if strings.Contains(text, "```") {
+		text = codeFence.ReplaceAllString(text, "")
+	}
 	if strings.Contains(text, "\u00a0") {
 		// Web pages indent with no-break spaces, which YAML takes for letters.
 		text = lineStart.ReplaceAllStringFunc(text, func(start string) string { return strings.ReplaceAll(start, "\u00a0", " ") })

@@ -3,6 +3,7 @@
 package yamlnode
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -35,7 +36,7 @@ func (p *Parser) Parse(file, text string) ([]Value, error) {
 		return nil, newError(file, 0, "more than %d values: remove what the node does not need", maxValues)
 	}
 	var documents []Value
-	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder := yaml.NewDecoder(strings.NewReader(withoutSurrogates(text)))
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -52,6 +53,22 @@ func (p *Parser) Parse(file, text string) ([]Value, error) {
 			}
 		}
 	}
+}
+
+var surrogatePair = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)`)
+
+// withoutSurrogates spells out the one JSON escape that YAML lacks.
+func withoutSurrogates(text string) string {
+	if !json.Valid([]byte(text)) {
+		return text
+	}
+	return surrogatePair.ReplaceAllStringFunc(text, func(escape string) string {
+		var character string
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil {
+			return escape
+		}
+		return character
+	})
 }
 
 // measure follows aliases as readers will, so that none of them needs a limit.
