@@ -64,7 +64,7 @@ func (r *roster) evictUselessLearner() Step {
 
 // removeForfeitVoter needs no spare and no delay, as that voter will never be of use again.
 func (r *roster) removeForfeitVoter() Step {
-	return r.unseat(r.voters.where(func(c *candidate) bool { return c.Forfeit }), "has lost its data or its node")
+	return r.unseat(r.voters.where(isForfeit), "has lost its data or its node")
 }
 
 // leaveEvenNumber takes any learner that is ready, even one that is not the
@@ -80,10 +80,13 @@ func (r *roster) leaveEvenNumber() Step {
 // removeExpiredVoter comes before adding its successor, because with one of
 // three voters down etcd refuses even a learner.
 func (r *roster) removeExpiredVoter() Step {
-	if len(r.voters) <= r.seats && len(r.successors()) == 0 {
+	forfeit := len(r.voters.where(isForfeit))
+	if len(r.voters)-forfeit <= r.seats && len(r.successors()) == 0 {
 		return Step{}
 	}
-	expired := r.voters.where(func(c *candidate) bool { return c.expired && !c.chosen })
+	// A forfeit voter that is still here is one that the quorum needs while the
+	// expired one counts. Then neither seat is freed unless the expired one goes first.
+	expired := r.voters.where(func(c *candidate) bool { return c.expired && (!c.chosen || forfeit > 0) })
 	return r.unseat(expired, "has been down for longer than replaceAfter")
 }
 

@@ -72,6 +72,7 @@ func (g group) where(keep func(*candidate) bool) group {
 }
 
 func isChosen(c *candidate) bool  { return c.chosen }
+func isForfeit(c *candidate) bool { return c.Forfeit }
 func notChosen(c *candidate) bool { return !c.chosen }
 
 // roster is a View with the choice of voters made. Each group is sorted best first.
