@@ -15,6 +15,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newVersionCommand())
 	root.AddCommand(newInitCommand(), newSeedCommand())
+	root.AddCommand(newLabCommand())
 	return root
 }
 

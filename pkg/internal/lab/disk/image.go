@@ -1,0 +1,81 @@
+//go:build linux
+
+// Package disk reads the image's partitions and gives files loop devices.
+package disk
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/partition/gpt"
+	"golang.org/x/sys/unix"
+)
+
+const sectorSize = 512
+
+// Extent is a range of bytes in a file. The zero value is the whole file.
+type Extent struct{ Offset, Size uint64 }
+
+// Root returns where a raw image keeps its root file system.
+func Root(image string) (Extent, error) {
+	raw, err := os.Open(image)
+	if err != nil {
+		return Extent{}, err
+	}
+	defer func() { _ = raw.Close() }()
+	wrong := func(cause string) error {
+		return fmt.Errorf("%s %s; give the uncompressed .raw file that `make image` writes", image, cause)
+	}
+	table, err := gpt.Read(file.New(raw, true), sectorSize, sectorSize)
+	if err != nil {
+		return Extent{}, wrong("has no GPT")
+	}
+	for _, partition := range table.Partitions {
+		if partition.Name != "root-a" {
+			continue
+		}
+		root := Extent{Offset: partition.Start * sectorSize, Size: (partition.End - partition.Start + 1) * sectorSize}
+		magic := make([]byte, 4)
+		if _, err := raw.ReadAt(magic, int64(root.Offset)+1024); err != nil || binary.LittleEndian.Uint32(magic) != unix.EROFS_SUPER_MAGIC_V1 {
+			return Extent{}, wrong("has no erofs in its partition root-a")
+		}
+		return root, nil
+	}
+	return Extent{}, wrong("has no partition root-a")
+}
+
+// Attach gives a part of a file a loop device, which goes away by itself once
+// the returned file is closed and nothing has it mounted.
+func Attach(backing *os.File, extent Extent) (*os.File, error) {
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%w; the lab needs loop devices (modprobe loop)", err)
+	}
+	defer func() { _ = control.Close() }()
+	config := unix.LoopConfig{
+		Fd:   uint32(backing.Fd()),
+		Info: unix.LoopInfo64{Offset: extent.Offset, Sizelimit: extent.Size, Flags: unix.LO_FLAGS_AUTOCLEAR},
+	}
+	// Another process may take the free device first.
+	for range 100 {
+		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+		if err != nil {
+			return nil, fmt.Errorf("finding a free loop device: %w", err)
+		}
+		device, err := os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0)
+		if err != nil {
+			return nil, err
+		}
+		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
+			return device, nil
+		}
+		_ = device.Close()
+		if !errors.Is(err, unix.EBUSY) {
+			return nil, fmt.Errorf("attaching %s to %s: %w", backing.Name(), device.Name(), err)
+		}
+	}
+	return nil, errors.New("every free loop device was taken by another process; try again")
+}

@@ -1,0 +1,109 @@
+// Package lab runs clusters on one Linux machine, on a LAN of their own. Its
+// machines are containers that boot the image's root file system, or QEMU VMs
+// that boot its disk. A lab outlives the process that made it, until Down.
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ErrInvalid marks a request that is wrong in itself. Nothing was changed.
+var ErrInvalid = errors.New("invalid request")
+
+type invalidError struct{ error }
+
+func (invalidError) Is(target error) bool { return target == ErrInvalid }
+func (e invalidError) Unwrap() error      { return e.error }
+
+func invalid(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
+
+// Kind is how a machine is run.
+type Kind string
+
+// The kinds of machine.
+const (
+	Container Kind = "container"
+	QEMU      Kind = "qemu"
+)
+
+// Firmware is how a VM boots.
+type Firmware string
+
+// The firmware of a VM. BIOS exists only on amd64, where it is the default.
+const (
+	BIOS Firmware = "bios"
+	UEFI Firmware = "uefi"
+)
+
+// Site is a subnet of the lab.
+type Site string
+
+// The sites.
+const (
+	// LAN is 10.77.0.0/24.
+	LAN Site = "lan"
+	// Routed is 10.77.1.0/24, behind the router: no NAT, but no broadcast or multicast either.
+	Routed Site = "routed"
+)
+
+// Machine describes a machine to make. The zero value is a container on the
+// LAN with the lab's seed.
+type Machine struct {
+	Kind Kind
+	// Arch is a Go architecture name. It is the host's if empty, and for every container.
+	Arch     string
+	Firmware Firmware
+	Site     Site
+	Seed     Seed
+	// DiskSize is the room for data in bytes: 8 GiB if zero. Only what is written is allocated.
+	DiskSize int64
+	// Off makes the machine without powering it on.
+	Off bool
+}
+
+const maxCount = 150
+
+var architectures = []string{"amd64", "arm64", "arm"}
+
+// ParseSpec reads a list such as "3,qemu,qemu:amd64:uefi": a number stands for
+// that many containers, and qemu[:ARCH[:FIRMWARE]] for one VM.
+func ParseSpec(spec string) ([]Machine, error) {
+	var machines []Machine
+	for item := range strings.SplitSeq(spec, ",") {
+		item = strings.TrimSpace(item)
+		if count, err := strconv.Atoi(item); err == nil {
+			if count < 1 || count > maxCount {
+				return nil, invalid("%q is not a number of machines from 1 to %d", item, maxCount)
+			}
+			machines = append(machines, slices.Repeat([]Machine{{Kind: Container}}, count)...)
+			continue
+		}
+		parts := strings.Split(item, ":")
+		if Kind(parts[0]) != QEMU || len(parts) > 3 || slices.Contains(parts, "") {
+			return nil, invalid("%q is not a machine; write a number of containers or qemu[:ARCH[:FIRMWARE]], as in 3,qemu:amd64:uefi", item)
+		}
+		parts = append(parts, "", "")
+		machine := Machine{Kind: QEMU, Arch: parts[1], Firmware: Firmware(parts[2])}
+		if err := machine.checkHardware(); err != nil {
+			return nil, err
+		}
+		machines = append(machines, machine)
+	}
+	return machines, nil
+}
+
+func (m Machine) checkHardware() error {
+	switch {
+	case m.Arch != "" && !slices.Contains(architectures, m.Arch):
+		return invalid("%q is not an architecture; choose from %s", m.Arch, strings.Join(architectures, ", "))
+	case m.Firmware != "" && m.Firmware != BIOS && m.Firmware != UEFI:
+		return invalid("%q is not a firmware; choose bios or uefi", m.Firmware)
+	case m.Firmware == BIOS && m.Arch != "" && m.Arch != "amd64":
+		return invalid("%s has no BIOS; choose uefi", m.Arch)
+	}
+	return nil
+}

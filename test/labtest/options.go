@@ -1,0 +1,55 @@
+//go:build linux
+
+package labtest
+
+import "github.com/nodeinit/nodeinit/pkg/lab"
+
+// Option changes what Up or Add makes.
+type Option func(*choices)
+
+type choices struct {
+	lab         lab.Options
+	seed        lab.Seed
+	site        lab.Site
+	diskSize    int64
+	off, noWait bool
+}
+
+func choose(options []Option) (chosen choices) {
+	for _, option := range options {
+		option(&chosen)
+	}
+	return chosen
+}
+
+// Set changes keys of the nodeinit block, as KEY=VALUE: at Up in the lab's
+// seed, and elsewhere in the seed of those machines only.
+func Set(changes ...string) Option {
+	return func(c *choices) { c.seed.Set = append(c.seed.Set, changes...) }
+}
+
+// UserData gives the machines this user-data, unchecked.
+func UserData(content string) Option {
+	return func(c *choices) { c.seed.Files = map[string][]byte{"user-data": []byte(content)} }
+}
+
+// NoSeed gives the machines no seed.
+func NoSeed() Option { return func(c *choices) { c.seed.None = true } }
+
+// Site puts the machines in another subnet.
+func Site(site lab.Site) Option { return func(c *choices) { c.site = site } }
+
+// DiskSize sets the room for data, in bytes.
+func DiskSize(size int64) Option { return func(c *choices) { c.diskSize = size } }
+
+// LeaveOff makes the machines without powering them on.
+func LeaveOff() Option { return func(c *choices) { c.off = true } }
+
+// NoWait returns as soon as the machines have power.
+func NoWait() Option { return func(c *choices) { c.noWait = true } }
+
+// NoDNS, at Up, makes DHCP name no DNS server.
+func NoDNS() Option { return func(c *choices) { c.lab.NoDNS = true } }
+
+// Overlay, at Up, lays a folder over the root of container machines.
+func Overlay(dir string) Option { return func(c *choices) { c.lab.Overlay = dir } }
