@@ -11,9 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Lifetime is how long the kernel keeps an address that is not renewed. It
-// rounds its timer up by as much as a quarter of a second, and by as much as a
-// second if another address with a lifetime changes shortly before the end.
+// Lifetime is how long the kernel keeps an address that is not renewed. Its
+// timer is coarse: on a busy machine the address goes up to 0.4 s late.
 const Lifetime = 2 * time.Second
 
 // Address is a floating IPv4 address on one link.
