@@ -73,7 +73,7 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 	}
 	return container.Machine{
 		Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
-		RootDevice: r.RootDevice, Overlay: r.Overlay, Cgroup: "nodeinit-lab-" + r.ID + "-" + m.Name,
+		RootDevice: r.RootDevice, Overlay: r.Overlay, Cgroup: strings.Join([]string{"nodeinit-lab", l.name, r.ID, m.Name}, "-"),
 		Network: l.network(), Port: port, Binary: l.binary,
 	}
 }
