@@ -12,7 +12,7 @@ for job; do
 	lint) needs+=(shellcheck:shellcheck) ;;
 	lab) needs+=(dnsmasq-base:dnsmasq nftables:nft iproute2:ip e2fsprogs:mkfs.ext4) ;;
 	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
-		cloud-image-utils:cloud-localds git:git) ;;
+		cloud-image-utils:cloud-localds fdisk:sfdisk git:git) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF) ;;
 	*)
 		echo "Unknown job $job. Use image, lint, lab, test or qemu." >&2

@@ -13,9 +13,8 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newVersionCommand())
-	root.AddCommand(newInitCommand(), newSeedCommand())
-	root.AddCommand(newLabCommand())
+	root.AddCommand(newInitCommand(), newSeedCommand(), newStatusCommand(), newKubeconfigCommand(), newLabCommand(), newVersionCommand())
+	root.AddCommand(newUnitCommands()...)
 	return root
 }
 

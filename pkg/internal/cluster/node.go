@@ -32,6 +32,9 @@ func IDOf(key ed25519.PublicKey) NodeID {
 // Short is enough of the ID to tell the nodes of one cluster apart in a message.
 func (id NodeID) Short() string { return string(id[:min(len(id), 6)]) }
 
+// FirstName is the name that a node asks for: its seed's hostname, or one made from its ID.
+func FirstName(hostname string, id NodeID) string { return cmp.Or(hostname, "node-"+id.Short()) }
+
 // Role is what a node's seed asks it to be.
 type Role string
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -17,6 +18,31 @@ type Settings struct {
 	ReplaceAfter  time.Duration  `json:"replaceAfter"`
 	PodCIDR       []netip.Prefix `json:"podCIDR,omitempty"`
 	ServiceCIDR   []netip.Prefix `json:"serviceCIDR,omitempty"`
+}
+
+// Equal reports whether both say the same.
+func (s Settings) Equal(other Settings) bool {
+	return s.VIP == other.VIP && slices.Equal(s.APINames, other.APINames) &&
+		s.ControlPlanes == other.ControlPlanes && s.ReplaceAfter == other.ReplaceAfter &&
+		slices.Equal(s.PodCIDR, other.PodCIDR) && slices.Equal(s.ServiceCIDR, other.ServiceCIDR)
+}
+
+// Edited returns the settings with what differs between two versions of a seed
+// applied. The ranges cannot change, since every pod and Service has an address from them.
+func (s Settings) Edited(before, after Settings) Settings {
+	if before.VIP != after.VIP {
+		s.VIP = after.VIP
+	}
+	if !slices.Equal(before.APINames, after.APINames) {
+		s.APINames = after.APINames
+	}
+	if before.ControlPlanes != after.ControlPlanes {
+		s.ControlPlanes = after.ControlPlanes
+	}
+	if before.ReplaceAfter != after.ReplaceAfter {
+		s.ReplaceAfter = after.ReplaceAfter
+	}
+	return s
 }
 
 // APIServiceAddress is the address of the Service default/kubernetes.

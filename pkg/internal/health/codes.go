@@ -31,18 +31,20 @@ const (
 
 // Conditions that a node works on beside.
 const (
-	DiskFull         Code = "DiskFull"
-	DiskSlow         Code = "DiskSlow"
-	TwoClusters      Code = "TwoClusters"
-	SeedRejected     Code = "SeedRejected"
-	SettingRefused   Code = "SettingRefused"
-	SettingIgnored   Code = "SettingIgnored"
-	VIPInUse         Code = "VIPInUse"
-	VIPUnusable      Code = "VIPUnusable"
-	VoterDown        Code = "VoterDown"
-	DiscoveryFailing Code = "DiscoveryFailing"
-	AddonsFailing    Code = "AddonsFailing"
-	HostSetupFailed  Code = "HostSetupFailed"
+	DiskFull          Code = "DiskFull"
+	DiskSlow          Code = "DiskSlow"
+	TwoClusters       Code = "TwoClusters"
+	SeedRejected      Code = "SeedRejected"
+	SettingRefused    Code = "SettingRefused"
+	SettingIgnored    Code = "SettingIgnored"
+	VIPInUse          Code = "VIPInUse"
+	VIPUnusable       Code = "VIPUnusable"
+	VoterDown         Code = "VoterDown"
+	NodeSilent        Code = "NodeSilent"
+	APIServerNotReady Code = "APIServerNotReady"
+	DiscoveryFailing  Code = "DiscoveryFailing"
+	AddonsFailing     Code = "AddonsFailing"
+	HostSetupFailed   Code = "HostSetupFailed"
 )
 
 // blocking is in the order of a boot, so that each may be the cause of all after it.

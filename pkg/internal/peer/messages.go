@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/founding"
@@ -49,6 +48,7 @@ type Report struct {
 	Leads bool `json:"leads,omitempty"`
 
 	APIReady    bool               `json:"apiReady,omitempty"`
+	OnVIPLAN    bool               `json:"onVIPLAN,omitempty"`
 	HoldsVIP    bool               `json:"holdsVIP,omitempty"`
 	Ready       bool               `json:"ready,omitempty"`
 	ClockSynced bool               `json:"clockSynced,omitempty"`
@@ -58,6 +58,16 @@ type Report struct {
 // Has reports whether the node has a condition.
 func (r Report) Has(code health.Code) bool {
 	return slices.ContainsFunc(r.Conditions, func(c health.Condition) bool { return c.Code == code })
+}
+
+// Adopt makes the report agree with an assignment.
+func (r *Report) Adopt(a Assignment) {
+	r.ClusterID, r.Name, r.Contacts = a.ClusterID, a.Name, nil
+	for _, member := range a.Members {
+		if member.Address.IsValid() {
+			r.Contacts = append(r.Contacts, member.Address)
+		}
+	}
 }
 
 // Seat is a node's place in etcd. The zero Seat is none.
@@ -138,24 +148,16 @@ type Kubeconfig struct {
 	YAML string `json:"kubeconfig"`
 }
 
-// Digest tells one version of a message from another.
-func Digest[T Report | Assignment](message T) string {
+// Versioned is an answer that callers wait for changes of. They send its digest
+// back as it came, since another release would not compute the same one.
+type Versioned[T Report | Assignment] struct {
+	Digest string `json:"digest"`
+	Value  T      `json:"value"`
+}
+
+// Version returns a message with its digest.
+func Version[T Report | Assignment](message T) Versioned[T] {
 	encoded, _ := json.Marshal(message) // Neither has a field that can fail.
 	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:12])
+	return Versioned[T]{Digest: hex.EncodeToString(sum[:12]), Value: message}
 }
-
-// Sighting is a report that was heard over TLS.
-type Sighting struct {
-	Report
-	// Full is true if the node proved that it has the full token. Nothing that
-	// another node says about the cluster counts.
-	Full bool
-	// Via is the address that was dialled, which may be the VIP.
-	Via netip.Addr
-	// LostAt is when it was last heard, and zero for as long as it answers.
-	LostAt time.Time
-}
-
-// Live reports whether the node answers.
-func (s Sighting) Live() bool { return s.LostAt.IsZero() }

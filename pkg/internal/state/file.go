@@ -128,3 +128,20 @@ func syncDir(dir string) error {
 	}
 	return errors.Join(folder.Sync(), folder.Close())
 }
+
+// SetAside moves a file or folder out of the way, to the first free name of the
+// form PATH.aside-N. Nothing there is fine.
+func SetAside(path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for n := 1; ; n++ {
+		aside := fmt.Sprintf("%s.aside-%d", path, n)
+		switch _, err := os.Lstat(aside); {
+		case errors.Is(err, fs.ErrNotExist):
+			return Rename(path, aside)
+		case err != nil:
+			return err
+		}
+	}
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"log/slog"
+	"net/netip"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeinit/nodeinit/pkg/node"
+)
+
+// newUnitCommands returns what the image's units start.
+func newUnitCommands() []*cobra.Command {
+	var addonOptions node.AddonOptions
+	addons := newUnitCommand("addons", "Run the add-on controllers", func(cmd *cobra.Command) error {
+		return node.RunAddons(cmd.Context(), addonOptions)
+	})
+	addons.Flags().StringVar(&addonOptions.Kubeconfig, "kubeconfig", "", "the way to the Kubernetes API")
+	var dnsAddress string
+	addons.Flags().StringVar(&dnsAddress, "dns-address", "", "the address of the DNS Service")
+	addons.PreRunE = func(*cobra.Command, []string) (err error) {
+		if addonOptions.DNSAddress, err = netip.ParseAddr(dnsAddress); err != nil {
+			return usageError{err}
+		}
+		return nil
+	}
+	return []*cobra.Command{
+		newUnitCommand("run", "Run the boot daemon", func(cmd *cobra.Command) error {
+			return node.Run(cmd.Context(), node.Options{Version: currentVersion()})
+		}),
+		newUnitCommand("etcd", "Run the node's etcd member", func(cmd *cobra.Command) error { return node.RunEtcd(cmd.Context()) }),
+		addons,
+	}
+}
+
+func newUnitCommand(name, short string, run func(*cobra.Command) error) *cobra.Command {
+	return &cobra.Command{
+		Use:   name,
+		Short: short + " (started by systemd on a node)",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime})))
+			return run(cmd)
+		},
+	}
+}
+
+// withoutTime leaves the time of a line to the journal.
+func withoutTime(groups []string, attr slog.Attr) slog.Attr {
+	if len(groups) == 0 && attr.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return attr
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+)
+
+// askTimeout bounds a command that asks one question.
+const askTimeout = 30 * time.Second
+
+func newStatusCommand() *cobra.Command {
+	var where target
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the cluster's nodes and what is wrong with them",
+		Long:    "Show the cluster's nodes and what is wrong with them. It works before founding, and while Kubernetes or etcd is down.",
+		Example: "  nodeinit status --seed ./home\n  nodeinit status --node 192.168.1.11 --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), askTimeout)
+			defer cancel()
+			client, host, err := where.connect(ctx)
+			if err != nil {
+				return err
+			}
+			status, err := client.Status(ctx, host)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				encoder := json.NewEncoder(cmd.OutOrStdout())
+				encoder.SetIndent("", "  ")
+				return encoder.Encode(status)
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), formatStatus(status))
+			return err
+		},
+	}
+	where.addFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "write JSON")
+	return cmd
+}
+
+func formatStatus(status api.Status) string {
+	var text strings.Builder
+	if status.ClusterID == "" {
+		text.WriteString("No cluster has been founded yet.\n")
+	} else {
+		fmt.Fprintf(&text, "Cluster %s, led by %s.\n", status.ClusterID, cmp.Or(status.Leader, "nobody"))
+	}
+	if status.VIP.Address != "" {
+		fmt.Fprintf(&text, "VIP %s, held by %s.\n", status.VIP.Address, cmp.Or(status.VIP.Holder, "nobody"))
+	}
+
+	text.WriteString("\n")
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "NAME\tROLE\tREADY\tADDRESS\tARCH\tVERSION") // A Builder never fails.
+	for _, node := range status.Nodes {
+		ready := "no"
+		if node.Ready {
+			ready = "yes"
+		}
+		_, _ = fmt.Fprintln(table, strings.Join([]string{node.Name, node.Role, ready, node.Address, node.Arch, node.Version}, "\t"))
+	}
+	_ = table.Flush()
+
+	for _, node := range status.Nodes {
+		for _, condition := range node.Conditions {
+			fmt.Fprintf(&text, "\n%s: %s [%s]\n  %s\n", node.Name, condition.Cause, condition.Code, condition.Remedy)
+		}
+	}
+	return text.String()
+}

@@ -1,0 +1,102 @@
+package bootstrap
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/founding"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+const foundingTick = 250 * time.Millisecond
+
+// Founder plays a blank node's part in founding. It only keeps the record:
+// whoever keeps the node's seat starts etcd once the record says so.
+type Founder struct {
+	Home         Home
+	Seed         config.Config
+	Self         *watch.Value[peer.Report]
+	Link         *watch.Value[network.Link]
+	Surroundings *watch.Value[peer.Surroundings]
+	Health       *health.Reporter
+
+	heard map[cluster.NodeID]heardAt
+}
+
+type heardAt struct {
+	statement founding.Statement
+	at        time.Time
+}
+
+// Run returns once the node belongs to a cluster.
+func (f *Founder) Run(ctx context.Context) error {
+	defer f.Health.Clear()
+	f.heard = map[cluster.NodeID]heardAt{}
+	listeningSince := time.Now()
+	for {
+		self, selfChanged := f.Self.Watch()
+		if self.ClusterID != "" {
+			return nil
+		}
+		around, aroundChanged := f.Surroundings.Watch()
+		link := f.Link.Get()
+		if !link.Address.IsValid() {
+			listeningSince = time.Now()
+		}
+		f.Health.Set(f.step(self, around, link.Networks, time.Since(listeningSince)))
+		if !watch.Wait(ctx, foundingTick, selfChanged, aroundChanged) {
+			return nil
+		}
+	}
+}
+
+func (f *Founder) step(self peer.Report, around peer.Surroundings, networks []netip.Prefix, listening time.Duration) health.Condition {
+	if err := FirstSettings(f.Seed, networks).CheckRanges(networks); err != nil && self.InitialNodes > 0 {
+		return health.Condition{
+			Code:   health.RangeOverlap,
+			Cause:  "cannot found a cluster: " + err.Error(),
+			Remedy: "Set another range in the seed, or leave it out to have a free one chosen, and reboot.",
+		}
+	}
+	for _, seen := range around.Trusted() {
+		f.heard[seen.ID] = heardAt{statementOf(seen.Report), time.Now()}
+	}
+	view := founding.View{Cluster: f.Seed.Cluster, Self: statementOf(self), Listening: listening, Unanswered: around.Unanswered}
+	for id, h := range f.heard {
+		if id != self.ID {
+			view.Peers = append(view.Peers, founding.Heard{Statement: h.statement, Age: time.Since(h.at)})
+		}
+	}
+
+	decision := founding.Next(view)
+	if decision.Record != self.Founding {
+		// Peers read the record from the report, so it must be on disk first.
+		if err := f.Home.founding().Save(decision.Record); err != nil {
+			return Unreadable(err)
+		}
+		f.Self.Update(func(r *peer.Report) { r.Founding = decision.Record })
+	}
+	return decision.Condition
+}
+
+// FirstSettings returns the settings of a cluster founded with this seed on a machine with these networks.
+func FirstSettings(seed config.Config, networks []netip.Prefix) cluster.Settings {
+	return SettingsOf(seed).WithDefaultRanges(networks)
+}
+
+func statementOf(r peer.Report) founding.Statement {
+	return founding.Statement{
+		ID:           r.ID,
+		Name:         r.Name,
+		InitialNodes: r.InitialNodes,
+		Fitness:      r.Fitness,
+		Member:       r.ClusterID != "",
+		Record:       r.Founding,
+	}
+}

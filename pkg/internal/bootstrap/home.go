@@ -1,0 +1,114 @@
+// Package bootstrap takes a machine from power-on to membership: it accepts a
+// seed, finds its peers, founds or joins, and stays in touch with the leader.
+package bootstrap
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/founding"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/state"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+// Home is the daemon's folder on the data partition.
+type Home string
+
+// NodeDir holds all that makes this machine one particular node, so that a
+// single rename makes it a blank one.
+func (h Home) NodeDir() string { return filepath.Join(string(h), "node") }
+
+func (h Home) seed() state.File[seed.Files] {
+	return state.File[seed.Files]{Path: filepath.Join(string(h), "seed.json"), Format: 1}
+}
+
+func (h Home) identity() state.File[Identity] {
+	return state.File[Identity]{Path: filepath.Join(h.NodeDir(), "identity.json"), Format: 1}
+}
+
+func (h Home) founding() state.File[founding.Record] {
+	return state.File[founding.Record]{Path: filepath.Join(h.NodeDir(), "founding.json"), Format: 1}
+}
+
+func (h Home) membership() state.File[Membership] {
+	return state.File[Membership]{Path: filepath.Join(h.NodeDir(), "membership.json"), Format: 1}
+}
+
+// Identity is made at first boot.
+type Identity struct {
+	Key ed25519.PrivateKey `json:"key"`
+	// Hardware is the board that the disk last ran in.
+	Hardware cluster.Hardware `json:"hardware"`
+}
+
+// ID returns the node's ID.
+func (i Identity) ID() cluster.NodeID { return cluster.IDOf(i.Key.Public().(ed25519.PublicKey)) }
+
+// Membership is what a node remembers of its cluster, to find it again.
+type Membership struct {
+	Assignment peer.Assignment `json:"assignment"`
+	// SeedSettings are what the node's seed said at the last check-in. They
+	// tell an edited seed from one that is merely old.
+	SeedSettings cluster.Settings `json:"seedSettings"`
+}
+
+// Memory is all that a node knows when it wakes. It is zero on a blank disk.
+type Memory struct {
+	Identity   Identity
+	Founding   founding.Record
+	Membership Membership
+	// Moved is true if the disk belongs to a cluster and last ran in another board.
+	Moved bool
+}
+
+// InCluster reports whether the disk holds a part of a cluster.
+func (m Memory) InCluster() bool {
+	return m.Founding.Founded || m.Membership.Assignment.ClusterID != ""
+}
+
+// Recall reads the node's memory and changes nothing.
+func (h Home) Recall() (Memory, error) {
+	var m Memory
+	var errs [3]error
+	m.Identity, _, errs[0] = h.identity().Load()
+	m.Founding, _, errs[1] = h.founding().Load()
+	m.Membership, _, errs[2] = h.membership().Load()
+	err := errors.Join(errs[:]...)
+	if err == nil && len(m.Identity.Key) != ed25519.PrivateKeySize && (m.InCluster() || m.Identity.Key != nil) {
+		err = fmt.Errorf("%s: the node's key is missing or damaged", h.identity().Path)
+	}
+	return m, err
+}
+
+// Wake returns the node's memory, with an identity made if there is none.
+func (h Home) Wake(hardware cluster.Hardware) (Memory, error) {
+	m, err := h.Recall()
+	if err != nil {
+		return m, err
+	}
+	if m.Identity.Hardware.Known() && hardware.Known() && !m.Identity.Hardware.Matches(hardware) {
+		if m.InCluster() {
+			m.Moved = true
+			return m, nil
+		}
+		// A blank disk has nothing to keep, and its copies must not share a pledge.
+		if err := h.StartOver(); err != nil {
+			return m, err
+		}
+		m = Memory{}
+	}
+	if m.Identity.Key == nil {
+		if _, m.Identity.Key, err = ed25519.GenerateKey(nil); err != nil {
+			return m, err
+		}
+	}
+	m.Identity.Hardware = hardware
+	return m, h.identity().Save(m.Identity)
+}
+
+// StartOver makes the machine a blank one. What it was is set aside, not deleted.
+func (h Home) StartOver() error { return state.SetAside(h.NodeDir()) }

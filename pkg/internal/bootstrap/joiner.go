@@ -1,0 +1,141 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"reflect"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+const (
+	checkInTimeout = peer.CheckInHold + 4*time.Second
+	checkInRetry   = 500 * time.Millisecond
+	// patience is how long a node is out of touch before it says so. An election is no news.
+	patience = 5 * time.Second
+)
+
+// Joiner checks in with the leader, for as long as the node runs. The first
+// check-in joins the cluster; each later one fetches what has changed.
+type Joiner struct {
+	Home         Home
+	Seed         config.Config
+	FullToken    bool
+	Client       *peer.Client
+	Clock        *Clock
+	Membership   Membership
+	Self         *watch.Value[peer.Report]
+	Surroundings *watch.Value[peer.Surroundings]
+	// Assignment and Contact are the results.
+	Assignment *watch.Value[peer.Assignment]
+	Contact    *watch.Value[peer.Contact]
+	Health     *health.Reporter
+
+	have string
+}
+
+// Run returns peer.ErrDuplicate if the leader knows another machine as this node.
+func (j *Joiner) Run(ctx context.Context) error {
+	inTouchAt := time.Now()
+	for ctx.Err() == nil {
+		self, selfChanged := j.Self.Watch()
+		around, aroundChanged := j.Surroundings.Watch()
+		leader := findLeader(self, around, j.Contact.Get().Leader)
+
+		var condition health.Condition
+		if leader.IsValid() {
+			err := j.checkIn(ctx, leader, self, selfChanged)
+			if errors.Is(err, peer.ErrDuplicate) {
+				return err
+			}
+			if err == nil {
+				inTouchAt = time.Now()
+				j.Health.Clear()
+			}
+			if err == nil || errors.Is(err, context.Canceled) {
+				continue
+			}
+			condition = health.Condition{
+				Code:   health.JoinFailed,
+				Cause:  fmt.Sprintf("the leader at %s does not take this node's check-in: %v", leader, err),
+				Remedy: "It is tried again. If this lasts, see the leader's own conditions in `nodeinit status`.",
+			}
+		} else {
+			condition = leaderless(j.Seed.Cluster, j.FullToken, self, j.Membership.Assignment, around)
+		}
+		j.Contact.Update(func(c *peer.Contact) { c.Leader = netip.Addr{} })
+		if time.Since(inTouchAt) > patience {
+			j.Health.Set(condition)
+		}
+		watch.Wait(ctx, checkInRetry, selfChanged, aroundChanged)
+	}
+	return nil
+}
+
+// checkIn is cut short, with context.Canceled, when there is something new to
+// report or somebody else to report it to.
+func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self peer.Report, selfChanged <-chan struct{}) error {
+	ctx, cancel := context.WithTimeout(ctx, checkInTimeout)
+	defer cancel()
+	go func() {
+		defer cancel()
+		for {
+			around, aroundChanged := j.Surroundings.Watch()
+			if findLeader(self, around, leader) != leader {
+				return
+			}
+			select {
+			case <-aroundChanged:
+			case <-selfChanged:
+				return
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+
+	message := peer.CheckIn{Report: self, Have: j.have}
+	settings := SettingsOf(j.Seed)
+	if self.ClusterID != "" && j.FullToken && !settings.Equal(j.Membership.SeedSettings) {
+		message.Edit = &peer.Edit{Before: j.Membership.SeedSettings, After: settings}
+	}
+	if j.Contact.Get().Leader != leader {
+		message.Have = "" // Have the leader answer at once.
+	}
+	answer, err := peer.Post[peer.Versioned[peer.Assignment]](ctx, j.Client, leader.String(), peer.RouteCheckIn, message)
+	if _, err := peer.Trusted(answer, err); err != nil {
+		return err
+	}
+	next := Membership{Assignment: answer.Body.Value, SeedSettings: settings}
+	if !reflect.DeepEqual(next, j.Membership) {
+		// A full disk must not keep a member from hearing that, say, an address changed.
+		if err := j.Home.membership().Save(next); err != nil && self.ClusterID == "" {
+			return err
+		}
+	}
+	j.have = answer.Body.Digest
+	j.adopt(next)
+
+	offset := time.Duration(0)
+	if answer.From.ID != self.ID {
+		offset = j.Clock.Follow(answer.From.ClockOffset)
+	}
+	j.Contact.Set(peer.Contact{Leader: leader, Admitted: true, ClockOffset: offset})
+	return nil
+}
+
+func (j *Joiner) adopt(next Membership) {
+	if j.Membership.Assignment.ClusterID == "" {
+		slog.Info("joined", "cluster", j.Seed.Cluster, "id", next.Assignment.ClusterID, "name", next.Assignment.Name)
+	}
+	j.Membership = next
+	j.Assignment.Set(next.Assignment)
+	j.Self.Update(func(r *peer.Report) { r.Adopt(next.Assignment) })
+}

@@ -1,0 +1,90 @@
+package bootstrap
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+// findLeader returns where to check in. A member knows only its own cluster; a
+// blank node that sees two takes the one that has the VIP.
+func findLeader(self peer.Report, around peer.Surroundings, current netip.Addr) netip.Addr {
+	if self.Leads {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	leaders := slices.DeleteFunc(around.Trusted(), func(s peer.Sighting) bool {
+		// A leader that has yet to check in with itself does not know its cluster.
+		return !s.Leads || s.ClusterID == "" || self.ClusterID != "" && s.ClusterID != self.ClusterID
+	})
+	switch {
+	case self.Founding.Founded && self.ClusterID == "":
+		return netip.Addr{} // A founder joins what it founded, and nothing else.
+	case len(leaders) == 0 && current.IsLoopback():
+		return netip.Addr{}
+	case len(leaders) == 0:
+		return current
+	}
+	if i := slices.IndexFunc(leaders, func(s peer.Sighting) bool { return s.HoldsVIP }); i >= 0 {
+		return leaders[i].Address
+	}
+	return leaders[0].Address
+}
+
+// leaderless says why a node has nobody to check in with.
+func leaderless(clusterName string, fullToken bool, self peer.Report, assignment peer.Assignment, around peer.Surroundings) health.Condition {
+	if self.ClusterID != "" {
+		return noQuorum(self, assignment, around)
+	}
+	for _, seen := range around.Trusted() {
+		if seen.ClusterID != "" {
+			return health.Condition{
+				Code:   health.NoQuorum,
+				Cause:  fmt.Sprintf("waiting to join %q: its member %s answers, but no leader does", clusterName, seen.Name),
+				Remedy: "Power on the cluster's control-plane machines.",
+			}
+		}
+	}
+	if fullToken {
+		return health.Condition{} // The founding protocol says what it waits for.
+	}
+	return health.Condition{
+		Code:   health.WaitingForCluster,
+		Cause:  fmt.Sprintf("waiting to join %q: no control-plane machine seen, and a worker seed only joins", clusterName),
+		Remedy: "Power on the cluster, or list the address of a control-plane machine under peers.",
+	}
+}
+
+func noQuorum(self peer.Report, assignment peer.Assignment, around peer.Surroundings) health.Condition {
+	voters := assignment.Voters()
+	var silent, failing []string
+	for _, voter := range voters {
+		holder, seen := around.Holder(voter)
+		if voter.Node == self.ID {
+			holder, seen = peer.Sighting{Report: self}, true
+		}
+		switch {
+		case !seen || !holder.Live():
+			silent = append(silent, voter.Name)
+		case holder.Seat.Broken:
+			failing = append(failing, voter.Name)
+		}
+	}
+	condition := health.Condition{Code: health.NoQuorum}
+	needed := len(voters)/2 + 1
+	switch {
+	case len(voters)-len(failing) < needed:
+		condition.Cause = "the cluster has no leader: etcd cannot run on " + strings.Join(failing, ", ")
+		condition.Remedy = "Nothing was changed. See the conditions of those machines."
+	case len(voters)-len(failing)-len(silent) < needed:
+		condition.Cause = fmt.Sprintf("the cluster has no leader: it needs %d of its %d voters, and cannot reach %s", needed, len(voters), strings.Join(silent, ", "))
+		condition.Remedy = "Power on those machines, or check their cables. If they are on another subnet now, list their addresses under peers."
+	default:
+		condition.Cause = "the cluster has no leader yet, though enough voters answer"
+		condition.Remedy = "An election takes seconds. If this lasts, check that the voters reach each other on port 2380."
+	}
+	return condition
+}

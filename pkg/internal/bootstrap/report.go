@@ -1,0 +1,83 @@
+package bootstrap
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/discovery"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/host"
+	"github.com/nodeinit/nodeinit/pkg/internal/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+// Machine is what a node finds itself running on.
+type Machine struct {
+	Hardware      cluster.Hardware
+	Link          network.Link
+	Arch, Version string
+}
+
+// FirstReport measures the machine and returns what it says of itself as it wakes.
+func FirstReport(home Home, accepted *seed.Seed, memory Memory, machine Machine) peer.Report {
+	fitness, err := host.MeasureFitness(home.NodeDir())
+	if err != nil {
+		slog.Warn("cannot measure the disk", "error", err)
+	}
+	fitness.Role, fitness.Zone, fitness.Wired = cluster.Role(accepted.Config.Role), accepted.Config.Zone, machine.Link.Wired
+	id := memory.Identity.ID()
+	report := peer.Report{
+		ID: id, Hostname: accepted.Hostname, Name: cluster.FirstName(accepted.Hostname, id),
+		Address: machine.Link.Address.Addr(), MAC: machine.Link.MAC, Arch: machine.Arch, Version: machine.Version,
+		Hardware: machine.Hardware, Fitness: fitness, Moved: memory.Moved,
+		InitialNodes: accepted.Config.InitialNodes, Founding: memory.Founding,
+	}
+	if assignment := memory.Membership.Assignment; assignment.ClusterID != "" {
+		report.Adopt(assignment)
+	}
+	return report
+}
+
+// Reporter carries what the adapters find into the node's report, and the report into its gossip.
+type Reporter struct {
+	Board        *health.Board
+	Link         *watch.Value[network.Link]
+	ReadyServers *watch.Value[[]netip.AddrPort]
+	Self         *watch.Value[peer.Report]
+	Standing     *watch.Value[discovery.Standing]
+}
+
+// Run copies until ctx ends.
+func (r *Reporter) Run(ctx context.Context) error {
+	for {
+		conditions, conditionsChanged := r.Board.Watch()
+		link, linkChanged := r.Link.Watch()
+		servers, serversChanged := r.ReadyServers.Watch()
+		r.Self.Update(func(self *peer.Report) {
+			self.Conditions, self.Address, self.MAC = conditions, link.Address.Addr(), link.MAC
+			self.APIReady = slices.Contains(servers, netip.AddrPortFrom(self.Address, cluster.APIServerPort))
+		})
+		self, selfChanged := r.Self.Watch()
+		r.Standing.Set(standingOf(self))
+		if !watch.Wait(ctx, time.Minute, conditionsChanged, linkChanged, serversChanged, selfChanged) {
+			return nil
+		}
+	}
+}
+
+func standingOf(self peer.Report) discovery.Standing {
+	switch {
+	case self.Seat.PeerName != "":
+		return discovery.Voter
+	case self.ClusterID != "":
+		return discovery.Member
+	default:
+		return discovery.Blank
+	}
+}

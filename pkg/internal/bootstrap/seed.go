@@ -1,0 +1,144 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+const seedRetry = 3 * time.Second
+
+// AwaitSeed returns the seed to run with. It waits for as long as there is
+// none, and until then writes nothing.
+func (h Home) AwaitSeed(ctx context.Context, find func() (*seed.Seed, error), report *health.Reporter) (*seed.Seed, error) {
+	for {
+		accepted, condition, err := h.acceptSeed(find)
+		if err != nil {
+			condition = Unreadable(err)
+		}
+		report.Set(condition)
+		if err == nil && accepted != nil {
+			return accepted, nil
+		}
+		if !watch.Wait(ctx, seedRetry) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Unreadable words a failure of the node's own storage.
+func Unreadable(err error) health.Condition {
+	return health.Condition{
+		Code:   health.StateUnreadable,
+		Cause:  "this node's stored state is unusable: " + err.Error(),
+		Remedy: "Nothing was changed. If a newer release wrote it, boot that release; otherwise check the disk and re-flash it.",
+	}
+}
+
+func (h Home) acceptSeed(find func() (*seed.Seed, error)) (*seed.Seed, health.Condition, error) {
+	memory, err := h.Recall()
+	if err != nil {
+		return nil, health.Condition{}, err
+	}
+	var kept *seed.Seed
+	files, exists, err := h.seed().Load()
+	if exists {
+		kept, err = seed.Parse(files)
+	}
+	if err != nil {
+		return nil, health.Condition{}, err
+	}
+
+	found, findErr := find()
+	_, votes := memory.Membership.Assignment.MemberOn(idOrNone(memory.Identity))
+	chosen, condition := chooseSeed(seedChoice{kept, found, findErr, memory.InCluster(), votes})
+	if chosen == nil || chosen == kept {
+		return chosen, condition, nil
+	}
+	if kept != nil && !sameCluster(kept.Config, chosen.Config) {
+		// The node is blank, and its pledges were to machines of the other cluster.
+		if err := h.StartOver(); err != nil {
+			return nil, condition, err
+		}
+	}
+	return chosen, condition, h.seed().Save(chosen.Files)
+}
+
+func idOrNone(identity Identity) cluster.NodeID {
+	if identity.Key == nil {
+		return ""
+	}
+	return identity.ID()
+}
+
+type seedChoice struct {
+	// kept is the seed accepted earlier, and found the one on the machine now. Either may be nil.
+	kept, found *seed.Seed
+	findErr     error
+	inCluster   bool
+	votes       bool
+}
+
+// chooseSeed prefers the seed that is on the machine now, unless that would cost the node its cluster.
+func chooseSeed(c seedChoice) (*seed.Seed, health.Condition) {
+	rejected := func(why, remedy string) (*seed.Seed, health.Condition) {
+		return c.kept, health.Condition{Code: health.SeedRejected, Cause: "running on the last good seed, because " + why, Remedy: remedy}
+	}
+	missing := errors.Is(c.findErr, seed.ErrNotFound)
+	switch {
+	case missing && c.kept != nil:
+		return c.kept, health.Condition{} // Some tools attach the seed for the first boot only.
+	case missing:
+		return nil, health.Condition{
+			Code:   health.SeedMissing,
+			Cause:  c.findErr.Error(),
+			Remedy: "Put the user-data from `nodeinit init` on the disk's NODEINIT partition, or attach it as a cidata volume.",
+		}
+	case c.findErr != nil && c.kept != nil:
+		return rejected("the new one is broken: "+c.findErr.Error(), "Correct it, check it with `nodeinit seed check`, and reboot.")
+	case c.findErr != nil:
+		return nil, health.Condition{
+			Code:   health.SeedInvalid,
+			Cause:  "the seed is broken: " + c.findErr.Error(),
+			Remedy: "Correct it; `nodeinit seed check` reads it as this machine does.",
+		}
+	case c.kept != nil && c.inCluster && !sameCluster(c.kept.Config, c.found.Config):
+		return rejected(fmt.Sprintf("the new one has another cluster name or token than %q, to which this node belongs", c.kept.Config.Cluster),
+			"Put the old seed back, or re-flash the machine to move it to the other cluster.")
+	case c.kept != nil && c.votes && !keysOf(c.found.Config).IsFull():
+		return rejected("the new one has a worker token and this node is a member of etcd",
+			"Put the old seed back, or re-flash the machine to make it a worker.")
+	}
+	return c.found, health.Condition{}
+}
+
+func sameCluster(a, b config.Config) bool { return keysOf(a).Fingerprint() == keysOf(b).Fingerprint() }
+
+// keysOf is for configurations that were parsed, whose token is therefore sound.
+func keysOf(c config.Config) *pki.Keyring {
+	keys, err := pki.NewKeyring(c.Cluster, string(c.Token))
+	if err != nil {
+		panic(err)
+	}
+	return keys
+}
+
+// SettingsOf returns what a seed says about the whole cluster.
+func SettingsOf(c config.Config) cluster.Settings {
+	return cluster.Settings{
+		VIP:           c.VIP,
+		APINames:      c.APINames,
+		ControlPlanes: c.ControlPlanes,
+		ReplaceAfter:  c.ReplaceAfter,
+		PodCIDR:       c.PodCIDR,
+		ServiceCIDR:   c.ServiceCIDR,
+	}
+}

@@ -1,0 +1,158 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/discovery"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+const (
+	// A node that answers does so at least every peer.ReportHold. Voters take
+	// over from a leader that stops, so that must be noticed soon.
+	heartbeatTimeout = 2 * time.Second
+	// firstCallTimeout leaves a slow machine time for a handshake.
+	firstCallTimeout = 6 * time.Second
+	redialPause      = 500 * time.Millisecond
+	contactsRefresh  = 30 * time.Second
+)
+
+// Survey turns the addresses that discovery suggests into what is really there,
+// by following the report of each over TLS.
+type Survey struct {
+	Client     *peer.Client
+	Self       *watch.Value[peer.Report]
+	Assignment *watch.Value[peer.Assignment]
+	Contact    *watch.Value[peer.Contact]
+	Hints      *watch.Value[[]discovery.Hint]
+	// Doors are the VIP, the seed's peers and the remembered members.
+	Doors *watch.Value[[]netip.Addr]
+	// Surroundings is the result.
+	Surroundings *watch.Value[peer.Surroundings]
+
+	mu       sync.Mutex
+	followed map[netip.Addr]*followed
+}
+
+type followed struct {
+	stop     context.CancelFunc
+	tried    bool
+	sighting *peer.Sighting
+}
+
+// Run follows the addresses that matter to the node now.
+func (s *Survey) Run(ctx context.Context) error {
+	s.followed = map[netip.Addr]*followed{}
+	for {
+		self, selfChanged := s.Self.Watch()
+		assignment, assignmentChanged := s.Assignment.Watch()
+		contact, contactChanged := s.Contact.Watch()
+		hints, hintsChanged := s.Hints.Watch()
+		doors, doorsChanged := s.Doors.Watch()
+		around, aroundChanged := s.Surroundings.Watch()
+		s.followOnly(ctx, surveyTargets(surveyView{self, assignment, contact.Leader.IsValid(), hints, doors, around}))
+		if !watch.Wait(ctx, contactsRefresh, selfChanged, assignmentChanged, contactChanged, hintsChanged, doorsChanged, aroundChanged) {
+			return nil
+		}
+	}
+}
+
+func (s *Survey) followOnly(ctx context.Context, targets []netip.Addr) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for address, f := range s.followed {
+		if !slices.Contains(targets, address) {
+			f.stop()
+			delete(s.followed, address)
+		}
+	}
+	for _, address := range targets {
+		if s.followed[address] == nil {
+			following, stop := context.WithCancel(ctx)
+			s.followed[address] = &followed{stop: stop}
+			go s.follow(following, address, s.followed[address])
+		}
+	}
+	s.publish()
+}
+
+func (s *Survey) follow(ctx context.Context, address netip.Addr, f *followed) {
+	var last *peer.Sighting
+	var heard time.Time
+	var have string
+	for ctx.Err() == nil {
+		answer, err := s.call(ctx, address, have)
+		switch {
+		case err == nil:
+			last, heard, have = &peer.Sighting{Report: answer.Body.Value, Full: answer.From.Full}, time.Now(), answer.Body.Digest
+		case last != nil:
+			last, have = &peer.Sighting{Report: last.Report, Full: last.Full, LostAt: heard}, ""
+		}
+		s.mu.Lock()
+		f.tried, f.sighting = true, last
+		s.publish()
+		s.mu.Unlock()
+		if err != nil {
+			watch.Wait(ctx, redialPause)
+		}
+	}
+}
+
+// call returns the report at an address: at once if it is news, and else after a while.
+func (s *Survey) call(ctx context.Context, address netip.Addr, have string) (peer.Answer[peer.Versioned[peer.Report]], error) {
+	timeout := heartbeatTimeout
+	if have == "" {
+		timeout = firstCallTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := peer.Get[peer.Versioned[peer.Report]](ctx, s.Client, address.String(), peer.RouteNode+"?have="+url.QueryEscape(have))
+	if err == nil && (answer.Body.Value.ID != answer.From.ID || answer.Body.Digest == "") {
+		err = errors.New("the report is not from the node that it describes")
+	}
+	return answer, err
+}
+
+// publish gives each machine once, though the VIP leads to one of them a second time.
+func (s *Survey) publish() {
+	self := s.Self.Get()
+	var around peer.Surroundings
+	for _, address := range slices.SortedFunc(maps.Keys(s.followed), netip.Addr.Compare) {
+		f := s.followed[address]
+		if !f.tried {
+			around.Unanswered++
+		}
+		if f.sighting == nil || sameMachine(f.sighting.Report, self) {
+			continue
+		}
+		own := s.followed[f.sighting.Address]
+		if own == nil || own == f || own.sighting == nil || !sameMachine(own.sighting.Report, f.sighting.Report) {
+			around.Sightings = append(around.Sightings, *f.sighting)
+		}
+	}
+	slices.SortStableFunc(around.Sightings, func(a, b peer.Sighting) int {
+		return cmp.Compare(lostRank(a), lostRank(b))
+	})
+	s.Surroundings.Set(around)
+}
+
+func lostRank(s peer.Sighting) int {
+	if s.Live() {
+		return 0
+	}
+	return 1
+}
+
+// sameMachine is false for a copy of a disk, which has the ID but not the board.
+func sameMachine(a, b peer.Report) bool {
+	return a.ID == b.ID && (a.Hardware.Matches(b.Hardware) || !a.Hardware.Known() && !b.Hardware.Known())
+}

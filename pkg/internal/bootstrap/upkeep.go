@@ -1,0 +1,122 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/host"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+const (
+	upkeepPeriod = 5 * time.Second
+	// diskFloor is two of etcd's log segments.
+	diskFloor = 128 << 20
+)
+
+// Upkeep looks after the machine: its hostname, its disk and its clock.
+type Upkeep struct {
+	Home                 Home
+	Seed                 *seed.Seed
+	Self                 *watch.Value[peer.Report]
+	Assignment           *watch.Value[peer.Assignment]
+	Disk, Name, Settings *health.Reporter
+}
+
+// Run checks now and then until ctx ends.
+func (u *Upkeep) Run(ctx context.Context) error {
+	named := ""
+	for {
+		assignment, changed := u.Assignment.Watch()
+		if name := cmp.Or(assignment.Name, u.Self.Get().Name); name != named {
+			err := host.SetHostname(name)
+			if u.Name.Set(setupFailed("set the hostname", err)); err == nil {
+				named = name
+			}
+		}
+		if available, total, err := host.DiskSpace(string(u.Home)); err == nil {
+			u.Disk.Set(judgeDisk(available, total))
+		}
+		u.Settings.Set(judgeSettings(u.Seed.Config, assignment.Settings))
+		u.Self.Update(func(r *peer.Report) { r.ClockSynced = host.ClockSynced() })
+		if !watch.Wait(ctx, upkeepPeriod, changed) {
+			return nil
+		}
+	}
+}
+
+func judgeDisk(available, total uint64) health.Condition {
+	if available >= diskFloor {
+		return health.Condition{}
+	}
+	return health.Condition{
+		Code:   health.DiskFull,
+		Cause:  fmt.Sprintf("the data partition (/var, %.1f GiB) is full; etcd lives on its reserve", float64(total)/(1<<30)),
+		Remedy: "Delete the pod or volume that fills it, or give the machine a larger disk.",
+	}
+}
+
+// judgeSettings names what a seed asks for and does not get.
+func judgeSettings(seed config.Config, actual cluster.Settings) health.Condition {
+	refused := func(key string, asked, has []netip.Prefix) health.Condition {
+		return health.Condition{
+			Code:   health.SettingRefused,
+			Cause:  fmt.Sprintf("the seed sets %s to %s, but the cluster was founded with %s and that cannot change", key, asked[0], has[0]),
+			Remedy: "Take " + key + " out of the seed.",
+		}
+	}
+	differs := func(asked, has []netip.Prefix) bool {
+		return len(asked) > 0 && len(has) > 0 && !slices.Equal(asked, has)
+	}
+	switch {
+	case differs(seed.PodCIDR, actual.PodCIDR):
+		return refused("podCIDR", seed.PodCIDR, actual.PodCIDR)
+	case differs(seed.ServiceCIDR, actual.ServiceCIDR):
+		return refused("serviceCIDR", seed.ServiceCIDR, actual.ServiceCIDR)
+	case len(seed.Unsupported) > 0:
+		return health.Condition{
+			Code:   health.SettingIgnored,
+			Cause:  "this release does not act on these keys of the seed: " + strings.Join(seed.Unsupported, ", "),
+			Remedy: "Take them out to silence this.",
+		}
+	}
+	return health.Condition{}
+}
+
+// Access lets the seed's keys in by SSH. Without a key, no server runs.
+type Access struct {
+	Keys   []string
+	Units  *units.Manager
+	Health *health.Reporter
+}
+
+// Run returns once that is done.
+func (a *Access) Run(ctx context.Context) error {
+	for {
+		err := host.SetAuthorizedKeys(a.Keys)
+		if err == nil && len(a.Keys) > 0 {
+			err = a.Units.Start(ctx, "ssh")
+		}
+		if a.Health.Set(setupFailed("set up SSH", err)); err == nil || !watch.Wait(ctx, upkeepPeriod) {
+			return nil
+		}
+	}
+}
+
+func setupFailed(what string, err error) health.Condition {
+	if err == nil {
+		return health.Condition{}
+	}
+	return health.Condition{Code: health.HostSetupFailed, Cause: fmt.Sprintf("cannot %s: %v", what, err), Remedy: "It is tried again. If this lasts, reboot the machine."}
+}

@@ -1,0 +1,59 @@
+package cluster
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// The default ranges, each followed by where it goes if a machine's networks are in the way.
+var (
+	podRanges     = prefixes("10.244.0.0/16", "172.28.0.0/16", "100.80.0.0/16", "198.18.0.0/16")
+	serviceRanges = prefixes("10.96.0.0/16", "172.29.0.0/16", "100.81.0.0/16", "198.19.0.0/16")
+)
+
+// WithDefaultRanges fills in the ranges that a seed left out, clear of the given networks.
+func (s Settings) WithDefaultRanges(networks []netip.Prefix) Settings {
+	taken := slices.Concat(networks, s.PodCIDR, s.ServiceCIDR)
+	if s.VIP.IsValid() {
+		taken = append(taken, netip.PrefixFrom(s.VIP, s.VIP.BitLen()))
+	}
+	if len(s.PodCIDR) == 0 {
+		s.PodCIDR = []netip.Prefix{firstFree(podRanges, taken)}
+	}
+	if len(s.ServiceCIDR) == 0 {
+		s.ServiceCIDR = []netip.Prefix{firstFree(serviceRanges, taken)}
+	}
+	return s
+}
+
+// CheckRanges fails if pods or Services would shadow one of the given networks.
+func (s Settings) CheckRanges(networks []netip.Prefix) error {
+	for _, network := range networks {
+		if i := slices.IndexFunc(s.PodCIDR, network.Overlaps); i >= 0 {
+			return fmt.Errorf("podCIDR %s overlaps this machine's network %s", s.PodCIDR[i], network.Masked())
+		}
+		if i := slices.IndexFunc(s.ServiceCIDR, network.Overlaps); i >= 0 {
+			return fmt.Errorf("serviceCIDR %s overlaps this machine's network %s", s.ServiceCIDR[i], network.Masked())
+		}
+	}
+	return nil
+}
+
+// firstFree falls back on the first candidate, which CheckRanges then refuses by name.
+func firstFree(candidates, taken []netip.Prefix) netip.Prefix {
+	for _, candidate := range candidates {
+		if !slices.ContainsFunc(taken, candidate.Overlaps) {
+			return candidate
+		}
+	}
+	return candidates[0]
+}
+
+func prefixes(texts ...string) []netip.Prefix {
+	parsed := make([]netip.Prefix, len(texts))
+	for i, text := range texts {
+		parsed[i] = netip.MustParsePrefix(text)
+	}
+	return parsed
+}

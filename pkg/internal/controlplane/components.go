@@ -1,0 +1,153 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/state"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// maxClockSkew is half the leeway that API servers give each other's tokens.
+const maxClockSkew = 30 * time.Second
+
+// Units are the units that Components runs, in the order in which to stop them.
+var Units = []units.Name{kube.AddonsUnit, kube.SchedulerUnit, kube.ControllerManagerUnit, kube.APIServerUnit}
+
+// Components runs Kubernetes' control plane for as long as the node votes.
+type Components struct {
+	Keys       *pki.Keyring
+	Key        ed25519.PrivateKey
+	Store      *datastore.Client
+	Units      *units.Manager
+	Self       *watch.Value[peer.Report]
+	Assignment *watch.Value[peer.Assignment]
+	Contact    *watch.Value[peer.Contact]
+	Etcd       *watch.Value[datastore.Status]
+	Health     *health.Reporter
+
+	secrets *pki.Secrets
+}
+
+// Run converges, which also renews certificates and follows the node's address.
+func (c *Components) Run(ctx context.Context) error {
+	for {
+		self, selfChanged := c.Self.Watch()
+		assignment, assignmentChanged := c.Assignment.Watch()
+		contact, contactChanged := c.Contact.Watch()
+		etcd, etcdChanged := c.Etcd.Watch()
+
+		var condition health.Condition
+		switch {
+		case !votes(self, assignment):
+			condition = units.Condition(c.Units.Stop(ctx, Units...))
+		case !self.Address.IsValid() || !etcd.Up() || !contact.Admitted:
+			// Other parts say why. What runs is left running.
+		default:
+			condition = c.converge(ctx, self, assignment, contact)
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		c.Health.Set(condition)
+
+		pause := 10 * time.Second
+		if condition.Code != "" {
+			pause = 2 * time.Second
+		}
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged) {
+			return nil
+		}
+	}
+}
+
+// votes reports whether the node holds the seat of a voter.
+func votes(self peer.Report, assignment peer.Assignment) bool {
+	member, assigned := assignment.MemberOn(self.ID)
+	return assigned && !member.Learner && member.PeerName == self.Seat.PeerName && !self.Moved
+}
+
+func (c *Components) converge(ctx context.Context, self peer.Report, assignment peer.Assignment, contact peer.Contact) health.Condition {
+	if contact.ClockOffset.Abs() > maxClockSkew && !c.Units.Configured(kube.APIServerUnit) {
+		return health.Condition{
+			Code:   health.ClockSkew,
+			Cause:  fmt.Sprintf("the API server is not started, because this clock and the leader's are %s apart", contact.ClockOffset.Abs()),
+			Remedy: "The clocks are brought together within seconds. If this lasts, the machines' NTP servers disagree.",
+		}
+	}
+	specs, err := c.specs(ctx, self, assignment)
+	if err != nil {
+		return units.Condition(err)
+	}
+	errs := []error{c.Units.Ensure(ctx, specs[0])}
+	for _, spec := range specs[1:] {
+		// Started before their API server, they would only back off or exit.
+		if self.APIReady || c.Units.Configured(spec.Name) {
+			errs = append(errs, c.Units.Ensure(ctx, spec))
+		}
+	}
+	for _, err := range errs {
+		if err != nil {
+			return units.Condition(err)
+		}
+	}
+	if !self.APIReady {
+		return health.Condition{
+			Code:   health.APIServerNotReady,
+			Cause:  "this node's API server is not ready",
+			Remedy: "It takes a while to start. If this lasts, see `journalctl -u kube-apiserver` on the node.",
+		}
+	}
+	return health.Condition{}
+}
+
+// specs returns the API server first.
+func (c *Components) specs(ctx context.Context, self peer.Report, assignment peer.Assignment) ([]units.Spec, error) {
+	if c.secrets == nil {
+		registry, err := c.Store.Load(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("read the cluster's secrets: %w", err)
+		}
+		secrets, err := registry.Cluster.Secrets(c.Keys)
+		if err != nil {
+			return nil, err
+		}
+		c.secrets = &secrets
+	}
+	etcdCA, etcdClient, err := c.Keys.EtcdCredentials(c.Key, pki.EtcdLocalName)
+	plane := kube.ControlPlane{
+		Settings: assignment.Settings,
+		Secrets:  *c.secrets,
+		Address:  self.Address,
+		EtcdCA:   etcdCA,
+		Etcd:     etcdClient,
+		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair {
+			pair, issueErr := issue(label, ca, leaf)
+			err = errors.Join(err, issueErr)
+			return pair
+		},
+	}
+	specs := []units.Spec{plane.APIServer(), plane.ControllerManager(), plane.Scheduler(), plane.Addons()}
+	return specs, err
+}
+
+// issue keeps each certificate for the length of the boot, since a new one restarts its unit.
+func issue(label string, ca pki.Authority, leaf pki.Leaf) (pki.KeyPair, error) {
+	file := state.File[pki.KeyPair]{Path: filepath.Join(units.RunDir, "certificates", label+".json"), Format: 1}
+	held, _, _ := file.Load() // An unreadable one is replaced.
+	pair, err := ca.Renew(time.Now(), leaf, held)
+	if err != nil {
+		return pair, err
+	}
+	return pair, file.Save(pair)
+}

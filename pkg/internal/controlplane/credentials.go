@@ -1,0 +1,78 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+)
+
+// Credentials certifies a node's key, for the name that the registry binds to its ID and no other.
+func (l *Leader) Credentials(_ context.Context, caller peer.Caller, request peer.CredentialRequest) (peer.Grant, error) {
+	o, err := l.inOffice()
+	if err != nil {
+		return peer.Grant{}, err
+	}
+	record, registered := o.roll.Get().registry.Node(caller.ID)
+	if !registered {
+		return peer.Grant{}, peer.BadRequest("the node has not checked in")
+	}
+	if request.Address != record.Address {
+		return peer.Grant{}, errors.New("the node has not checked in with that address yet")
+	}
+	key, err := x509.ParsePKIXPublicKey(request.PublicKey)
+	if err != nil {
+		return peer.Grant{}, peer.BadRequest("unreadable public key: %v", err)
+	}
+
+	now, clusterCA, kubeletCA := time.Now(), o.secrets.ClusterCA, o.secrets.KubeletCA
+	grant := peer.Grant{ClusterCA: clusterCA.Cert, KubeletCA: kubeletCA.Cert}
+	var errs [3]error
+	grant.KubeletClient, errs[0] = clusterCA.Sign(now, pki.KubeletClient(record.Name), key)
+	grant.KubeletServer, errs[1] = kubeletCA.Sign(now, pki.KubeletServer(record.Name, record.Address), key)
+	grant.KubeProxy, errs[2] = clusterCA.Sign(now, pki.KubeProxy(), key)
+	return grant, errors.Join(errs[:]...)
+}
+
+// Kubeconfig issues an administrator's credentials. The caller must have the full token.
+func (l *Leader) Kubeconfig(caller peer.Caller) (peer.Kubeconfig, error) {
+	if !caller.Full {
+		return peer.Kubeconfig{}, peer.ErrForbidden
+	}
+	o, err := l.inOffice()
+	if err != nil {
+		return peer.Kubeconfig{}, err
+	}
+	admin, err := o.secrets.ClusterCA.Issue(time.Now(), pki.Admin())
+	host := apiHost(o.roll.Get().registry.Cluster.Settings, l.Self.Get().Address)
+	access := kube.Access{Server: kube.ServerURL(host, cluster.APIServerPort), CA: o.secrets.ClusterCA.Cert, KeyPair: admin}
+	return peer.Kubeconfig{YAML: string(access.Kubeconfig(l.ClusterName))}, err
+}
+
+// apiHost returns the most lasting way to the API from outside.
+func apiHost(settings cluster.Settings, leader netip.Addr) string {
+	switch {
+	case settings.VIP.IsValid():
+		return settings.VIP.String()
+	case len(settings.APINames) > 0:
+		return settings.APINames[0]
+	default:
+		return leader.String()
+	}
+}
+
+// Attendance returns the cluster's settings and members, and every registered node.
+func (l *Leader) Attendance() (peer.Assignment, []peer.Sighting, error) {
+	o, err := l.inOffice()
+	if err != nil {
+		return peer.Assignment{}, nil, err
+	}
+	current := o.roll.Get()
+	return current.assignmentOf(o.self), o.attendance(current.registry), nil
+}

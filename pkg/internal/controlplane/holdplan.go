@@ -1,0 +1,102 @@
+package controlplane
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/vip"
+)
+
+type holdView struct {
+	now, started time.Time
+	etcd         datastore.Status
+	self         peer.Report
+	assignment   peer.Assignment
+	around       peer.Surroundings
+}
+
+type holdAction int
+
+const (
+	standBy holdAction = iota
+	hold
+	// cannotHold is a leader that is off the VIP's LAN, with nobody better.
+	cannotHold
+	// handOver passes leadership to the step's member.
+	handOver
+	// takeOver asks the etcd of the step's member, who leads, for the leadership.
+	takeOver
+)
+
+type holdStep struct {
+	action holdAction
+	member peer.Member
+}
+
+// planHold decides what a node does about the VIP and the leadership.
+func planHold(v holdView) holdStep {
+	if !v.etcd.Leads() {
+		if leader, silent := silentLeader(v); silent && votes(v.self, v.assignment) && isHeir(v, leader) {
+			return holdStep{takeOver, leader}
+		}
+		return holdStep{}
+	}
+	if !v.assignment.Settings.VIP.IsValid() {
+		return holdStep{}
+	}
+	if to, found := successor(v); found && !canServe(v.self, v.assignment) {
+		return holdStep{handOver, to}
+	}
+	if !v.self.OnVIPLAN {
+		return holdStep{action: cannotHold}
+	}
+	// With no API server ready anywhere, the VIP still leads to a node that says why.
+	return holdStep{action: hold}
+}
+
+func canServe(r peer.Report, assignment peer.Assignment) bool {
+	return r.APIReady && (r.OnVIPLAN || !assignment.Settings.VIP.IsValid())
+}
+
+// successor returns another voter that is known to be able to serve.
+func successor(v holdView) (peer.Member, bool) {
+	for _, voter := range v.assignment.Voters() {
+		if holder, seen := v.around.Holder(voter); seen && holder.Live() && canServe(holder.Report, v.assignment) {
+			return voter, true
+		}
+	}
+	return peer.Member{}, false
+}
+
+// silentLeader returns the leader if its daemon has been silent for so long that
+// its VIP has lapsed. etcd outlives a frozen daemon, and would lead for ever.
+func silentLeader(v holdView) (peer.Member, bool) {
+	i := slices.IndexFunc(v.assignment.Members, func(m peer.Member) bool { return m.ID == v.etcd.Leader })
+	if i < 0 {
+		return peer.Member{}, false
+	}
+	leader := v.assignment.Members[i]
+	holder, seen := v.around.Holder(leader)
+	if !seen {
+		return leader, v.now.Sub(v.started) > peer.SilentAfter
+	}
+	leader.Address = holder.Address
+	return leader, !holder.Live() && v.now.Sub(holder.LostAt) >= vip.Lifetime
+}
+
+// isHeir reports whether this node is the one to ask, so that two do not undo
+// each other: the first that can serve, or anyone if none can.
+func isHeir(v holdView, leader peer.Member) bool {
+	for _, voter := range v.assignment.Voters() {
+		holder, seen := v.around.Holder(voter)
+		switch {
+		case voter.Node == v.self.ID && canServe(v.self, v.assignment):
+			return true
+		case voter.ID != leader.ID && seen && holder.Live() && canServe(holder.Report, v.assignment):
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,150 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// office is one term of leadership. What must outlast it is in etcd; who is
+// present is learned again from check-ins, and so never written to a disk.
+type office struct {
+	term    context.Context
+	began   time.Time
+	self    cluster.NodeID
+	store   *datastore.Client
+	secrets pki.Secrets
+
+	// reading orders reads and writes of etcd, so that roll never goes back in time.
+	reading sync.Mutex
+	roll    watch.Value[roll]
+
+	mu      sync.Mutex
+	present map[cluster.NodeID]presence
+	// grewAt is when a machine that may vote last appeared.
+	grewAt time.Time
+	// news counts changes to what nodes report.
+	news watch.Value[uint64]
+}
+
+// roll is what etcd holds about the cluster.
+type roll struct {
+	registry datastore.Registry
+	members  []peer.Member
+}
+
+type presence struct {
+	report peer.Report
+	at     time.Time
+}
+
+func newOffice(term context.Context, store *datastore.Client, self cluster.NodeID) *office {
+	now := time.Now()
+	return &office{term: term, began: now, grewAt: now, self: self, store: store, present: map[cluster.NodeID]presence{}}
+}
+
+func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
+	record, _ := r.registry.Node(id)
+	return peer.Assignment{ClusterID: r.registry.Cluster.ID, Name: record.Name, Settings: r.registry.Cluster.Settings, Members: r.members}
+}
+
+// refresh reads the roll again, linearizably.
+func (o *office) refresh() error {
+	o.reading.Lock()
+	defer o.reading.Unlock()
+	return o.read()
+}
+
+func (o *office) read() error {
+	members, err := o.store.Members(o.term)
+	if err != nil {
+		return err
+	}
+	registry := o.roll.Get().registry
+	revision, err := o.store.Revision(o.term)
+	if err == nil && revision != registry.Revision {
+		registry, err = o.store.Load(o.term)
+	}
+	if err != nil {
+		return err
+	}
+	for i, member := range members {
+		record, _ := registry.Node(member.Node)
+		members[i].Name, members[i].Address = cmp.Or(record.Name, member.Node.Short()), record.Address
+	}
+	o.roll.Set(roll{registry, members})
+	return nil
+}
+
+// amend commits the change that plan makes of the registry, if it makes one.
+func (o *office) amend(plan func(datastore.Registry) datastore.Change) error {
+	if registry := o.roll.Get().registry; !plan(registry).Alters(registry) {
+		return nil
+	}
+	o.reading.Lock()
+	defer o.reading.Unlock()
+	if err := o.read(); err != nil {
+		return err
+	}
+	registry := o.roll.Get().registry
+	if err := o.store.Commit(o.term, registry.Revision, plan(registry)); err != nil {
+		return err
+	}
+	return o.read()
+}
+
+// note records a check-in.
+func (o *office) note(a arrival) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now := time.Now()
+	last, known := o.present[a.ID]
+	o.present[a.ID] = presence{a.Report, now}
+	returned := !known || now.Sub(last.at) > peer.SilentAfter
+	if returned && a.full && a.Fitness.Role.MayVote() {
+		o.grewAt = now
+	}
+	if returned || last.report.Seat != a.Seat || last.report.Ready != a.Ready {
+		o.news.Update(func(n *uint64) { *n++ })
+	}
+}
+
+// heardAt returns when a node last checked in, or when the term began if it has not.
+func (o *office) heardAt(id cluster.NodeID) time.Time {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if last, known := o.present[id]; known {
+		return last.at
+	}
+	return o.began
+}
+
+// attendance returns every registered node, the silent ones as they were recorded.
+func (o *office) attendance(registry datastore.Registry) []peer.Sighting {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	nodes := make([]peer.Sighting, 0, len(registry.Nodes))
+	for _, record := range registry.Nodes {
+		last, known := o.present[record.ID]
+		seen := peer.Sighting{Report: last.report, Full: record.Full}
+		if !known || time.Since(last.at) > peer.SilentAfter {
+			seen.Report = peer.Report{ID: record.ID, Address: record.Address, Arch: record.Arch, Version: record.Version, Fitness: record.Fitness}
+			seen.LostAt = cmp.Or(last.at, o.began)
+		}
+		seen.Name, seen.ClusterID = record.Name, registry.Cluster.ID
+		nodes = append(nodes, seen)
+	}
+	slices.SortFunc(nodes, func(a, b peer.Sighting) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func keepNone(netip.Addr) bool { return false }

@@ -1,0 +1,150 @@
+// Package controlplane is what a full-token node does beyond being a worker:
+// keep a seat in etcd, run Kubernetes' control plane, lead, and hold the VIP.
+package controlplane
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/state"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// SeatKeeper runs etcd for as long as the node has a seat in it.
+type SeatKeeper struct {
+	// Dir is the node's folder on the data partition.
+	Dir          string
+	Keys         *pki.Keyring
+	Key          ed25519.PrivateKey
+	Units        *units.Manager
+	Self         *watch.Value[peer.Report]
+	Assignment   *watch.Value[peer.Assignment]
+	Contact      *watch.Value[peer.Contact]
+	Surroundings *watch.Value[peer.Surroundings]
+	Etcd         *watch.Value[datastore.Status]
+	Health       *health.Reporter
+
+	record seatRecord
+}
+
+func (k *SeatKeeper) file() state.File[seatRecord] {
+	return state.File[seatRecord]{Path: filepath.Join(k.Dir, "seat.json"), Format: 1}
+}
+
+func (k *SeatKeeper) dataDir() string { return filepath.Join(k.Dir, "etcd") }
+
+// Load puts the stored seat into the report. It must come before the first
+// check-in, or the leader would take the node's data for lost.
+func (k *SeatKeeper) Load() (err error) {
+	k.record, _, err = k.file().Load()
+	k.report(false)
+	return err
+}
+
+// Run converges on the seat that the leader assigns.
+func (k *SeatKeeper) Run(ctx context.Context) error {
+	for {
+		self, selfChanged := k.Self.Watch()
+		// In this order, an admitted node never acts on an assignment from before it was admitted.
+		contact, contactChanged := k.Contact.Watch()
+		assignment, assignmentChanged := k.Assignment.Watch()
+		around, aroundChanged := k.Surroundings.Watch()
+		etcd, etcdChanged := k.Etcd.Watch()
+
+		err := k.converge(ctx, seatView{k.record, self, assignment, contact.Admitted && assignment.ClusterID != "", etcd}, around)
+		if ctx.Err() != nil {
+			return nil
+		}
+		_, crashing := errors.AsType[*units.CrashLoop](err)
+		// A full disk crashes etcd too, and a fresh copy would not fit either.
+		k.report(crashing && k.record.HoldsData && !self.Has(health.DiskFull))
+		k.Health.Set(etcdCondition(err))
+
+		pause := 10 * time.Second
+		if err != nil || k.record.PeerName != "" && !etcd.Up() {
+			pause = time.Second
+		}
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged) {
+			return nil
+		}
+	}
+}
+
+func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Surroundings) error {
+	next := nextSeat(view, func() string { return datastore.NewPeerName(view.self.ID) })
+	if next.PeerName != k.record.PeerName {
+		// The record goes last, so that a crash in between only repeats this.
+		if err := k.clearData(ctx); err != nil {
+			return err
+		}
+		slog.Info("seat in etcd changed", "from", k.record.PeerName, "to", next.PeerName)
+	}
+	if next != k.record {
+		if err := k.file().Save(next); err != nil {
+			return err
+		}
+		k.record = next
+	}
+	if next.PeerName == "" || view.self.Moved {
+		return k.Units.Stop(ctx, datastore.Unit)
+	}
+
+	ca, own, err := k.Keys.EtcdCredentials(k.Key, next.PeerName)
+	if err != nil {
+		return err
+	}
+	config := datastore.Config{
+		PeerName:  next.PeerName,
+		DataDir:   k.dataDir(),
+		Start:     next.start(),
+		Addresses: peerAddresses(view.self, view.assignment, around),
+	}
+	for _, member := range view.assignment.Members {
+		config.Members = append(config.Members, member.PeerName)
+	}
+	spec, err := datastore.Spec(config, ca, own)
+	if err != nil {
+		return err
+	}
+	return k.Units.Ensure(ctx, spec)
+}
+
+// clearData makes room for another seat. Data that ever served is set aside, never deleted.
+func (k *SeatKeeper) clearData(ctx context.Context) error {
+	if err := k.Units.Stop(ctx, datastore.Unit); err != nil {
+		return err
+	}
+	k.Etcd.Set(datastore.Status{})
+	if k.record.PeerName != "" && !k.record.HoldsData {
+		return os.RemoveAll(k.dataDir()) // Half a learner's copy.
+	}
+	return state.SetAside(k.dataDir())
+}
+
+func (k *SeatKeeper) report(broken bool) {
+	k.Self.Update(func(r *peer.Report) {
+		r.Seat = peer.Seat{PeerName: k.record.PeerName, HoldsData: k.record.HoldsData}
+		r.Seat.Broken = k.record.PeerName != "" && (broken || r.Moved)
+	})
+}
+
+func etcdCondition(err error) health.Condition {
+	if err == nil {
+		return health.Condition{}
+	}
+	return health.Condition{
+		Code:   health.EtcdFailing,
+		Cause:  err.Error(),
+		Remedy: "If the other voters are well, its files are set aside and copied again from them. Otherwise nothing is changed: check the disk.",
+	}
+}

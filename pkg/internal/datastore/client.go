@@ -1,0 +1,204 @@
+package datastore
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/netip"
+	"net/url"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+)
+
+// requestTimeout bounds every call, so that nothing waits for ever on a lost quorum.
+const requestTimeout = 5 * time.Second
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// Client talks to this node's member, and to others where a method takes an address.
+type Client struct {
+	tls *tls.Config
+
+	mu    sync.Mutex
+	conns map[netip.Addr]*clientv3.Client
+}
+
+// NewClient returns a client. It connects when first used.
+func NewClient(keys *pki.Keyring, key ed25519.PrivateKey) (*Client, error) {
+	ca, own, err := keys.EtcdCredentials(key, pki.EtcdLocalName)
+	if err != nil {
+		return nil, err
+	}
+	cert, err := tls.X509KeyPair(own.Cert, own.Key)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	return &Client{
+		tls:   &tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots, ServerName: pki.EtcdLocalName, MinVersion: tls.VersionTLS13},
+		conns: map[netip.Addr]*clientv3.Client{},
+	}, nil
+}
+
+// Status is what a member says of itself. The zero Status is one that does not answer.
+type Status struct {
+	Member, Leader, Term uint64
+	Learner              bool
+}
+
+// Up reports whether the member answers and knows a leader.
+func (s Status) Up() bool { return s.Leader != 0 }
+
+// Leads reports whether the member believes that it is the leader.
+func (s Status) Leads() bool { return s.Up() && s.Leader == s.Member }
+
+// Status asks this node's member.
+func (c *Client) Status(ctx context.Context) (Status, error) { return c.StatusAt(ctx, loopback) }
+
+// StatusAt asks the member at an address.
+func (c *Client) StatusAt(ctx context.Context, address netip.Addr) (Status, error) {
+	answer, err := c.rawStatus(ctx, address)
+	if err != nil {
+		return Status{}, err
+	}
+	return Status{Member: answer.Header.MemberId, Leader: answer.Leader, Term: answer.RaftTerm, Learner: answer.IsLearner}, nil
+}
+
+func (c *Client) rawStatus(ctx context.Context, address netip.Addr) (*etcdserverpb.StatusResponse, error) {
+	return call(ctx, c, address, func(ctx context.Context, etcd *clientv3.Client) (*etcdserverpb.StatusResponse, error) {
+		// The library's own Status dials anew for each call.
+		return etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
+	})
+}
+
+// ConfirmLead fails unless this node's member led, in one term, on both sides
+// of a linearizable read. The read alone proves nothing: followers serve it too.
+func (c *Client) ConfirmLead(ctx context.Context, before Status) error {
+	if _, err := c.Revision(ctx); err != nil {
+		return err
+	}
+	after, err := c.Status(ctx)
+	if err == nil && (after != before || !after.Leads()) {
+		return errors.New("leadership changed")
+	}
+	return err
+}
+
+// Members returns the members, linearizably. Names and addresses are left to the registry.
+func (c *Client) Members(ctx context.Context) ([]peer.Member, error) {
+	list, err := call(ctx, c, loopback, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberListResponse, error) {
+		return etcd.MemberList(ctx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	var members []peer.Member
+	for _, m := range list.Members {
+		member := peer.Member{ID: m.ID, Learner: m.IsLearner, Started: m.Name != ""}
+		for _, raw := range m.PeerURLs {
+			if parsed, err := url.Parse(raw); err == nil {
+				member.PeerName, member.Node = parsed.Hostname(), nodeOf(parsed.Hostname())
+			}
+		}
+		members = append(members, member)
+	}
+	return members, nil
+}
+
+// AddLearner gives a node a new seat, without a vote.
+func (c *Client) AddLearner(ctx context.Context, node cluster.NodeID) error {
+	_, err := call(ctx, c, loopback, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberAddResponse, error) {
+		return etcd.MemberAddAsLearner(ctx, []string{peerURL(NewPeerName(node))})
+	})
+	return err
+}
+
+// Promote gives a learner its vote.
+func (c *Client) Promote(ctx context.Context, member uint64) error {
+	_, err := call(ctx, c, loopback, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberPromoteResponse, error) {
+		return etcd.MemberPromote(ctx, member)
+	})
+	return err
+}
+
+// Remove ends a membership.
+func (c *Client) Remove(ctx context.Context, member uint64) error {
+	_, err := call(ctx, c, loopback, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberRemoveResponse, error) {
+		return etcd.MemberRemove(ctx, member)
+	})
+	return err
+}
+
+// HandOver makes this node's member pass leadership on.
+func (c *Client) HandOver(ctx context.Context, to uint64) error {
+	return c.HandOverAt(ctx, loopback, to)
+}
+
+// HandOverAt makes the leader at an address pass leadership on.
+func (c *Client) HandOverAt(ctx context.Context, leader netip.Addr, to uint64) error {
+	_, err := call(ctx, c, leader, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MoveLeaderResponse, error) {
+		return etcd.MoveLeader(ctx, to)
+	})
+	return err
+}
+
+// HangUp closes the connections to other members, which would otherwise be
+// redialled for ever after their addresses have changed.
+func (c *Client) HangUp(keep func(netip.Addr) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for address, conn := range c.conns {
+		if address != loopback && !keep(address) {
+			_ = conn.Close()
+			delete(c.conns, address)
+		}
+	}
+}
+
+func call[T any](ctx context.Context, c *Client, address netip.Addr, do func(context.Context, *clientv3.Client) (T, error)) (answer T, err error) {
+	etcd, err := c.connect(address)
+	if err != nil {
+		return answer, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return do(ctx, etcd)
+}
+
+func (c *Client) connect(address netip.Addr) (*clientv3.Client, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn, ok := c.conns[address]; ok {
+		return conn, nil
+	}
+	target := endpoint(address.String(), cluster.EtcdClientPort)
+	conn, err := clientv3.New(clientv3.Config{
+		Endpoints:            []string{target.String()},
+		TLS:                  c.tls,
+		Logger:               zap.NewNop(),
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 5 * time.Second,
+		// gRPC's own back-off grows to two minutes, and a member that is back must be seen at once.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: requestTimeout,
+		})},
+	})
+	if err == nil {
+		c.conns[address] = conn
+	}
+	return conn, err
+}

@@ -1,0 +1,114 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const (
+	requestTimeout = 15 * time.Second
+	fieldManager   = "nodeinit"
+)
+
+// Client is the little of the Kubernetes API that nodeinit uses. It is dynamic
+// because the typed clients would put every API group into the daemon's memory.
+type Client struct {
+	api *dynamic.DynamicClient
+}
+
+// NewClient returns a client for a kubeconfig.
+func NewClient(kubeconfig []byte) (*Client, error) {
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout, config.QPS, config.UserAgent = requestTimeout, -1, fieldManager
+	config.WarningHandler = rest.NoWarnings{}
+	api, err := dynamic.NewForConfig(config)
+	return &Client{api: api}, err
+}
+
+func (c *Client) nodes() dynamic.ResourceInterface {
+	return c.api.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+}
+
+// fromCache lets the API server answer without asking etcd.
+const fromCache = "0"
+
+// Node returns one Node.
+func (c *Client) Node(ctx context.Context, name string) (corev1.Node, error) {
+	var node corev1.Node
+	found, err := c.nodes().Get(ctx, name, metav1.GetOptions{ResourceVersion: fromCache})
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &node)
+	}
+	return node, err
+}
+
+// OurNodes returns the Nodes that run our image.
+func (c *Client) OurNodes(ctx context.Context) ([]corev1.Node, error) {
+	var nodes corev1.NodeList
+	found, err := c.nodes().List(ctx, metav1.ListOptions{LabelSelector: IDLabel, ResourceVersion: fromCache})
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &nodes)
+	}
+	return nodes.Items, err
+}
+
+// SetNodeLabel adds a label with an empty value to a Node, or removes it.
+func (c *Client) SetNodeLabel(ctx context.Context, name, label string, present bool) error {
+	value := "null"
+	if present {
+		value = `""`
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%s:%s}}}`, encode(label), value)
+	_, err := c.nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return err
+}
+
+// DeleteNode deletes the Node as it was seen, and not a successor under its name.
+func (c *Client) DeleteNode(ctx context.Context, node corev1.Node) error {
+	return c.nodes().Delete(ctx, node.Name, *metav1.NewRVDeletionPrecondition(node.ResourceVersion))
+}
+
+// Apply makes an object of a built-in kind exist as given, by server-side apply.
+func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	_, err := c.api.Resource(resource).Namespace(object.GetNamespace()).
+		Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	if err != nil {
+		return fmt.Errorf("apply %s %s: %w", strings.ToLower(object.GetKind()), object.GetName(), err)
+	}
+	return nil
+}
+
+// Session keeps one client, and its connection, for as long as the access stays the same.
+type Session struct {
+	kubeconfig []byte
+	client     *Client
+}
+
+// Client returns a client for an access.
+func (s *Session) Client(access Access) (*Client, error) {
+	if kubeconfig := access.Kubeconfig("local"); !bytes.Equal(kubeconfig, s.kubeconfig) {
+		client, err := NewClient(kubeconfig)
+		if err != nil {
+			return nil, err
+		}
+		s.kubeconfig, s.client = kubeconfig, client
+	}
+	return s.client, nil
+}

@@ -1,0 +1,161 @@
+package kube
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/netip"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+)
+
+// The units of a control-plane node.
+const (
+	APIServerUnit         units.Name = "kube-apiserver"
+	ControllerManagerUnit units.Name = "kube-controller-manager"
+	SchedulerUnit         units.Name = "kube-scheduler"
+	AddonsUnit            units.Name = "nodeinit-addons"
+)
+
+// KubeletClientUser is who the API server is to a kubelet.
+const KubeletClientUser = "kube-apiserver-kubelet-client"
+
+const frontProxyUser = "front-proxy-client"
+
+// ControlPlane is what the control plane's configuration follows from.
+type ControlPlane struct {
+	Settings cluster.Settings
+	Secrets  pki.Secrets
+	Address  netip.Addr
+	EtcdCA   []byte
+	Etcd     pki.KeyPair
+	// Issue returns a certificate. The label is the same whenever the purpose is.
+	Issue func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair
+}
+
+// APIServer returns the API server's unit.
+func (c ControlPlane) APIServer() units.Spec {
+	s := units.Spec{Name: APIServerUnit}
+	serving := c.Issue("apiserver", c.Secrets.ClusterCA, pki.APIServer(c.Settings, c.Address))
+	toKubelet := c.Issue("kubelet-client", c.Secrets.ClusterCA, pki.Client(KubeletClientUser))
+	frontProxy := c.Issue("front-proxy", c.Secrets.FrontProxyCA, pki.Client(frontProxyUser))
+	serviceAccountKey := s.Add("service-account.key", c.Secrets.ServiceAccountKey)
+	s.Args = []string{
+		"--advertise-address=" + c.Address.String(),
+		fmt.Sprintf("--secure-port=%d", cluster.APIServerPort),
+		"--tls-cert-file=" + s.Add("serving.crt", serving.Cert),
+		"--tls-private-key-file=" + s.Add("serving.key", serving.Key),
+		"--client-ca-file=" + s.Add("ca.crt", c.Secrets.ClusterCA.Cert),
+		"--authorization-mode=Node,RBAC",
+		"--enable-admission-plugins=NodeRestriction",
+		"--allow-privileged=true",
+		"--profiling=false",
+		"--service-cluster-ip-range=" + joinRanges(c.Settings.ServiceCIDR),
+
+		"--etcd-servers=" + ServerURL("127.0.0.1", cluster.EtcdClientPort),
+		"--etcd-cafile=" + s.Add("etcd-ca.crt", c.EtcdCA),
+		"--etcd-certfile=" + s.Add("etcd.crt", c.Etcd.Cert),
+		"--etcd-keyfile=" + s.Add("etcd.key", c.Etcd.Key),
+		"--encryption-provider-config=" + s.Add("encryption.json", encode(c.encryption())),
+
+		"--kubelet-certificate-authority=" + s.Add("kubelet-ca.crt", c.Secrets.KubeletCA.Cert),
+		"--kubelet-client-certificate=" + s.Add("kubelet-client.crt", toKubelet.Cert),
+		"--kubelet-client-key=" + s.Add("kubelet-client.key", toKubelet.Key),
+		"--kubelet-preferred-address-types=InternalIP",
+
+		"--service-account-issuer=https://kubernetes.default.svc." + cluster.Domain,
+		"--service-account-key-file=" + serviceAccountKey,
+		"--service-account-signing-key-file=" + serviceAccountKey,
+
+		"--requestheader-client-ca-file=" + s.Add("front-proxy-ca.crt", c.Secrets.FrontProxyCA.Cert),
+		"--requestheader-allowed-names=" + frontProxyUser,
+		"--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group",
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
+		"--proxy-client-cert-file=" + s.Add("front-proxy.crt", frontProxy.Cert),
+		"--proxy-client-key-file=" + s.Add("front-proxy.key", frontProxy.Key),
+		"--enable-aggregator-routing=true",
+
+		// Open watches would otherwise hold a stopping server for a minute.
+		"--shutdown-watch-termination-grace-period=1s",
+		"--shutdown-send-retry-after=true",
+	}
+	return s
+}
+
+// encryption uses secretbox, which unlike AES-GCM has no limit on writes per key
+// and is fast on CPUs without AES instructions.
+func (c ControlPlane) encryption() apiserverv1.EncryptionConfiguration {
+	key := apiserverv1.Key{Name: "1", Secret: base64.StdEncoding.EncodeToString(c.Secrets.EncryptionKey)}
+	return apiserverv1.EncryptionConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "EncryptionConfiguration"},
+		Resources: []apiserverv1.ResourceConfiguration{{
+			Resources: []string{"secrets"},
+			Providers: []apiserverv1.ProviderConfiguration{{Secretbox: &apiserverv1.SecretboxConfiguration{Keys: []apiserverv1.Key{key}}}},
+		}},
+	}
+}
+
+// ControllerManager returns the controller manager's unit.
+func (c ControlPlane) ControllerManager() units.Spec {
+	s := c.controller(ControllerManagerUnit)
+	caCert, caKey := s.Add("ca.crt", c.Secrets.ClusterCA.Cert), s.Add("ca.key", c.Secrets.ClusterCA.Key)
+	s.Args = append(s.Args,
+		"--allocate-node-cidrs=true",
+		"--cluster-cidr="+joinRanges(c.Settings.PodCIDR),
+		"--service-cluster-ip-range="+joinRanges(c.Settings.ServiceCIDR),
+		"--root-ca-file="+caCert,
+		"--service-account-private-key-file="+s.Add("service-account.key", c.Secrets.ServiceAccountKey),
+		"--use-service-account-credentials=true",
+		"--cluster-signing-kube-apiserver-client-cert-file="+caCert,
+		"--cluster-signing-kube-apiserver-client-key-file="+caKey,
+		"--cluster-signing-kubelet-client-cert-file="+caCert,
+		"--cluster-signing-kubelet-client-key-file="+caKey,
+		"--cluster-signing-kubelet-serving-cert-file="+s.Add("kubelet-ca.crt", c.Secrets.KubeletCA.Cert),
+		"--cluster-signing-kubelet-serving-key-file="+s.Add("kubelet-ca.key", c.Secrets.KubeletCA.Key),
+	)
+	return s
+}
+
+// Scheduler returns the scheduler's unit.
+func (c ControlPlane) Scheduler() units.Spec { return c.controller(SchedulerUnit) }
+
+// controller is what the controller manager and the scheduler have in common.
+func (c ControlPlane) controller(name units.Name) units.Spec {
+	s := units.Spec{Name: name}
+	kubeconfig := s.Add("kubeconfig", c.LocalAccess(string(name), pki.Client("system:"+string(name))).Kubeconfig("local"))
+	// Left without a certificate, it spends seconds of a small CPU on an RSA key.
+	leaf := pki.Client(string(name))
+	leaf.Hosts = []string{"localhost", "127.0.0.1"}
+	serving := c.Issue(string(name)+"-serving", c.Secrets.KubeletCA, leaf)
+	s.Args = []string{
+		"--kubeconfig=" + kubeconfig,
+		"--authentication-kubeconfig=" + kubeconfig,
+		"--authorization-kubeconfig=" + kubeconfig,
+		"--bind-address=127.0.0.1",
+		"--tls-cert-file=" + s.Add("serving.crt", serving.Cert),
+		"--tls-private-key-file=" + s.Add("serving.key", serving.Key),
+		"--profiling=false",
+	}
+	return s
+}
+
+// Addons returns the unit of `nodeinit addons`.
+func (c ControlPlane) Addons() units.Spec {
+	s := units.Spec{Name: AddonsUnit}
+	access := c.LocalAccess("addons", pki.Client("nodeinit:addons", "system:masters"))
+	s.Args = []string{
+		"--kubeconfig=" + s.Add("kubeconfig", access.Kubeconfig("local")),
+		"--dns-address=" + c.Settings.DNSAddress().String(),
+	}
+	return s
+}
+
+// LocalAccess returns an identity's way to this node's own API server.
+func (c ControlPlane) LocalAccess(label string, leaf pki.Leaf) Access {
+	return Access{Server: LocalURL, CA: c.Secrets.ClusterCA.Cert, KeyPair: c.Issue(label, c.Secrets.ClusterCA, leaf)}
+}

@@ -1,0 +1,67 @@
+// Package kube configures Kubernetes' components and talks to its API.
+package kube
+
+import (
+	"encoding/json"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+)
+
+// The ways to the API from a node.
+var (
+	// BalancerURL reaches any API server that is ready.
+	BalancerURL = ServerURL("127.0.0.1", cluster.BalancerPort)
+	// LocalURL reaches this node's own, also while the daemon restarts.
+	LocalURL = ServerURL("127.0.0.1", cluster.APIServerPort)
+)
+
+// ServerURL returns the URL of an API server.
+func ServerURL(host string, port int) string {
+	return "https://" + net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+// Access is one identity's way to the API.
+type Access struct {
+	Server string
+	CA     []byte
+	pki.KeyPair
+}
+
+// Kubeconfig returns a file whose cluster, user and context all carry the
+// given name, so that files of several clusters merge.
+func (a Access) Kubeconfig(name string) []byte {
+	text, _ := yaml.JSONToYAML(encode(clientcmdv1.Config{
+		APIVersion:     "v1",
+		Kind:           "Config",
+		CurrentContext: name,
+		Clusters:       []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: a.Server, CertificateAuthorityData: a.CA}}},
+		AuthInfos:      []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{ClientCertificateData: a.Cert, ClientKeyData: a.Key}}},
+		Contexts:       []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
+	}))
+	return text
+}
+
+// encode writes one of Kubernetes' configuration types, none of which can fail to.
+func encode[T any](config T) []byte {
+	encoded, err := json.Marshal(config)
+	if err != nil {
+		panic(err)
+	}
+	return encoded
+}
+
+func joinRanges(ranges []netip.Prefix) string {
+	texts := make([]string, len(ranges))
+	for i, r := range ranges {
+		texts[i] = r.String()
+	}
+	return strings.Join(texts, ",")
+}

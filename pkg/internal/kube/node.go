@@ -1,0 +1,187 @@
+package kube
+
+import (
+	_ "embed"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"text/template"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	proxyv1 "k8s.io/kube-proxy/config/v1alpha1"
+	kubeletv1 "k8s.io/kubelet/config/v1beta1"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+)
+
+// The units of every node.
+const (
+	ContainerdUnit units.Name = "containerd"
+	KubeletUnit    units.Name = "kubelet"
+	KubeProxyUnit  units.Name = "kube-proxy"
+	FlannelUnit    units.Name = "flannel"
+)
+
+// ContainerdSocket is where containerd listens.
+const ContainerdSocket = "/run/containerd/containerd.sock"
+
+// CNIConfig is written by flannel once it has the node's pod range. /etc does not outlast a boot.
+const CNIConfig = "/etc/cni/net.d/10-flannel.conflist"
+
+// Where components say whether they work, at their default ports.
+const (
+	KubeletHealthURL   = "http://127.0.0.1:10248/healthz"
+	KubeProxyHealthURL = "http://127.0.0.1:10256/livez"
+)
+
+// IDLabel carries a node's ID, and marks the Nodes that run our image.
+const IDLabel = "nodeinit.internal/id"
+
+// podResolvConf points at the host's resolver, which follows DHCP without
+// restarts and fails fast when there is no upstream.
+const podResolvConf = "/usr/share/nodeinit/pod-resolv.conf"
+
+//go:embed containerd.toml.tmpl
+var containerdTemplate string
+
+// Containerd returns containerd's unit. canLowerOOMScore is false on a machine
+// that may not protect a process from the out-of-memory killer.
+func Containerd(canLowerOOMScore bool) (units.Spec, error) {
+	var text strings.Builder
+	err := template.Must(template.New("").Parse(containerdTemplate)).Execute(&text, struct {
+		Socket           string
+		CanLowerOOMScore bool
+	}{ContainerdSocket, canLowerOOMScore})
+	s := units.Spec{Name: ContainerdUnit}
+	s.Args = []string{"--config=" + s.Add("config.toml", []byte(text.String()))}
+	return s, err
+}
+
+// Node is what the configuration of a node's own components follows from.
+type Node struct {
+	ID       cluster.NodeID
+	Name     string
+	Link     string
+	Address  netip.Addr
+	Seed     config.Config
+	Settings cluster.Settings
+	Grant    peer.Grant
+	Key      []byte
+
+	CgroupV1, CanLowerOOMScore bool
+}
+
+// Access returns the node's own identity, by way of the balancer.
+func (n Node) Access() Access { return n.access(n.Grant.KubeletClient) }
+
+func (n Node) access(cert []byte) Access {
+	return Access{Server: BalancerURL, CA: n.Grant.ClusterCA, KeyPair: pki.KeyPair{Cert: cert, Key: n.Key}}
+}
+
+// Kubelet returns the kubelet's unit.
+func (n Node) Kubelet() units.Spec {
+	s := units.Spec{Name: KubeletUnit}
+	c := kubeletv1.KubeletConfiguration{
+		TypeMeta:                 metav1.TypeMeta{APIVersion: kubeletv1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+		TLSCertFile:              s.Add("serving.crt", n.Grant.KubeletServer),
+		TLSPrivateKeyFile:        s.Add("serving.key", n.Key),
+		ContainerRuntimeEndpoint: "unix://" + ContainerdSocket,
+		CgroupDriver:             "systemd",
+		ClusterDNS:               []string{n.Settings.DNSAddress().String()},
+		ClusterDomain:            cluster.Domain,
+		ResolverConfig:           new(podResolvConf),
+		FailSwapOn:               new(false),
+		FailCgroupV1:             new(!n.CgroupV1),
+		OOMScoreAdj:              n.oomScore(),
+		// These chains are for iptables, which the image does not have.
+		MakeIPTablesUtilChains: new(false),
+	}
+	c.Authentication.X509.ClientCAFile = s.Add("ca.crt", n.Grant.ClusterCA)
+	for _, taint := range n.Seed.Taints {
+		c.RegisterWithTaints = append(c.RegisterWithTaints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	s.Args = []string{
+		"--config=" + s.Add("config.json", encode(c)),
+		"--kubeconfig=" + s.Add("kubeconfig", n.Access().Kubeconfig("local")),
+		"--hostname-override=" + n.Name,
+		"--node-ip=" + n.Address.String(),
+		"--node-labels=" + n.labels(),
+	}
+	return s
+}
+
+func (n Node) labels() string {
+	labels := map[string]string{}
+	maps.Copy(labels, n.Seed.Labels)
+	labels[IDLabel] = string(n.ID)
+	if n.Seed.Zone != "" {
+		labels[corev1.LabelTopologyZone] = n.Seed.Zone
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return strings.Join(pairs, ",")
+}
+
+// oomScore is nil for the component's own default.
+func (n Node) oomScore() *int32 {
+	if n.CanLowerOOMScore {
+		return nil
+	}
+	return new(int32(0))
+}
+
+// KubeProxy returns kube-proxy's unit.
+func (n Node) KubeProxy() units.Spec {
+	s := units.Spec{Name: KubeProxyUnit}
+	c := proxyv1.KubeProxyConfiguration{
+		TypeMeta:         metav1.TypeMeta{APIVersion: proxyv1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
+		Mode:             "nftables",
+		HostnameOverride: n.Name,
+		BindAddress:      n.Address.String(),
+		ClusterCIDR:      joinRanges(n.Settings.PodCIDR),
+		// Every address, so that node ports answer on the VIP too.
+		NodePortAddresses: []string{"0.0.0.0/0"},
+		OOMScoreAdj:       n.oomScore(),
+		// The kernel sizes the table by memory, which suits small machines better than by cores.
+		Conntrack: proxyv1.KubeProxyConntrackConfiguration{MaxPerCore: new(int32(0))},
+	}
+	c.ClientConnection.Kubeconfig = s.Add("kubeconfig", n.access(n.Grant.KubeProxy).Kubeconfig("local"))
+	s.Args = []string{"--config=" + s.Add("config.json", encode(c))}
+	return s
+}
+
+type flannelConfig struct {
+	Network netip.Prefix
+	Backend flannelBackend
+}
+
+type flannelBackend struct {
+	Type          string
+	VNI, Port     int
+	DirectRouting bool
+}
+
+// Flannel returns flannel's unit. It has the node's own identity: a shared one
+// would let any worker redirect the routes to every other.
+func (n Node) Flannel() units.Spec {
+	s := units.Spec{Name: FlannelUnit}
+	// Windows knows no other VNI and port.
+	network := flannelConfig{n.Settings.PodCIDR[0], flannelBackend{Type: "vxlan", VNI: 4096, Port: 4789, DirectRouting: true}}
+	s.Args = []string{
+		"--kubeconfig=" + s.Add("kubeconfig", n.Access().Kubeconfig("local")),
+		"--net-config=" + s.Add("network.json", encode(network)),
+		"--cni-config=" + CNIConfig,
+		"--node-name=" + n.Name,
+		"--link=" + n.Link,
+		"--address=" + n.Address.String(),
+	}
+	return s
+}

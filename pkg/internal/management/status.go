@@ -1,0 +1,86 @@
+package management
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+// ownView lists the machines that a node knows of without a leader: itself,
+// those that it hears, and the members of etcd that it does not.
+func ownView(self peer.Sighting, assignment peer.Assignment, around peer.Surroundings) []peer.Sighting {
+	nodes := []peer.Sighting{self}
+	add := func(node peer.Sighting) {
+		if !slices.ContainsFunc(nodes, func(n peer.Sighting) bool { return n.ID == node.ID }) {
+			nodes = append(nodes, node)
+		}
+	}
+	for _, seen := range around.Sightings {
+		if seen.Live() && (self.ClusterID == "" || seen.ClusterID == "" || seen.ClusterID == self.ClusterID) {
+			add(seen)
+		}
+	}
+	for _, member := range assignment.Members {
+		report := peer.Report{ID: member.Node, Name: member.Name, Address: member.Address, ClusterID: assignment.ClusterID}
+		add(peer.Sighting{Report: report, Full: true, LostAt: time.Now()})
+	}
+	return nodes
+}
+
+// summarize words nodes for the operator.
+func summarize(assignment peer.Assignment, leader string, nodes []peer.Sighting) api.Status {
+	status := api.Status{
+		ClusterID: assignment.ClusterID,
+		Leader:    leader,
+		VIP:       api.VIP{Address: text(assignment.Settings.VIP)},
+		DNS:       text(assignment.Settings.DNSAddress()),
+	}
+	for _, seen := range nodes {
+		// A holder that has just died still looks live. Only the leader may hold.
+		if seen.Live() && seen.Full && seen.HoldsVIP && (leader == "" || leader == seen.Name) {
+			status.VIP.Holder = seen.Name
+		}
+		status.Nodes = append(status.Nodes, describe(assignment, seen))
+	}
+	slices.SortFunc(status.Nodes, func(a, b api.Node) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return status
+}
+
+func describe(assignment peer.Assignment, seen peer.Sighting) api.Node {
+	member, assigned := assignment.MemberOn(seen.ID)
+	node := api.Node{
+		Name: seen.Name, ID: string(seen.ID), Address: text(seen.Address), Arch: seen.Arch, Version: seen.Version,
+		Role: api.RoleWorker, Voter: assigned && !member.Learner, Conditions: []api.Condition{},
+	}
+	switch {
+	case node.Voter:
+		node.Role = api.RoleControlPlane
+	case seen.ClusterID == "":
+		node.Role = api.RolePending
+	}
+	if !seen.Live() {
+		node.Conditions = append(node.Conditions, api.Condition{
+			Code:   string(health.NodeSilent),
+			Cause:  "the node does not answer",
+			Remedy: "Check its power and its cable.",
+		})
+		return node
+	}
+	node.Ready = seen.Ready && (!node.Voter || seen.APIReady)
+	for _, c := range seen.Conditions {
+		node.Conditions = append(node.Conditions, api.Condition{Code: string(c.Code), Cause: c.Cause, Remedy: c.Remedy})
+	}
+	return node
+}
+
+func text(address netip.Addr) string {
+	if !address.IsValid() {
+		return ""
+	}
+	return address.String()
+}

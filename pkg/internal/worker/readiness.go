@@ -1,0 +1,127 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+)
+
+// registerWithin is how long a kubelet may take to make its Node, on the slowest machine.
+const registerWithin = 3 * time.Minute
+
+// runNode starts each unit once what it needs is there, which spares it its own back-off.
+func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health.Condition) {
+	if !w.Units.Configured(kube.KubeletUnit) {
+		w.missingSince = time.Now()
+	}
+	if err := w.Units.Ensure(ctx, n.Kubelet()); err != nil {
+		return false, units.Condition(err)
+	}
+	node, err := w.ownNode(ctx, n)
+	if apierrors.IsNotFound(err) {
+		// A kubelet registers only as it starts, so a deleted Node needs a new one.
+		if time.Since(w.missingSince) > registerWithin {
+			return false, units.Condition(w.Units.Stop(ctx, Units...))
+		}
+		return false, notReady("the kubelet has not registered the node yet")
+	}
+	if err != nil {
+		return false, health.Condition{
+			Code:   health.APIUnreachable,
+			Cause:  "cannot read this node's Node: " + err.Error(),
+			Remedy: "It is tried again. If this lasts, see the conditions of the control-plane nodes.",
+		}
+	}
+	w.missingSince = time.Time{}
+	if node.Spec.PodCIDR == "" {
+		return false, notReady("the controller manager has not given the node a pod range yet")
+	}
+	if why := staleness(node, n); why != "" {
+		return false, notReady(why)
+	}
+	for _, spec := range []units.Spec{n.Flannel(), n.KubeProxy()} {
+		if err := w.Units.Ensure(ctx, spec); err != nil {
+			return false, units.Condition(err)
+		}
+	}
+	if why := unreadiness(ctx, node); why != "" {
+		return false, notReady(why)
+	}
+	return true, health.Condition{}
+}
+
+func (w *Worker) ownNode(ctx context.Context, n kube.Node) (corev1.Node, error) {
+	client, err := w.session.Client(n.Access())
+	if err != nil {
+		return corev1.Node{}, err
+	}
+	node, err := client.Node(ctx, n.Name)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return client.Node(ctx, n.Name) // The first may have gone to a server that has just died.
+	}
+	return node, err
+}
+
+// staleness says how the Node still describes an earlier address or disk.
+func staleness(node corev1.Node, n kube.Node) string {
+	current := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}
+	if !slices.Contains(node.Status.Addresses, current) || node.Labels[kube.IDLabel] != string(n.ID) {
+		return "the kubelet has not reported the node's address yet"
+	}
+	return ""
+}
+
+// unreadiness asks the components too, since a Node is still Ready from before a power cut.
+func unreadiness(ctx context.Context, node corev1.Node) string {
+	if _, err := os.Stat(kube.CNIConfig); err != nil {
+		return "flannel has not set up the pod network yet"
+	}
+	if !healthy(ctx, kube.KubeletHealthURL) {
+		return "the kubelet is not healthy"
+	}
+	if !healthy(ctx, kube.KubeProxyHealthURL) {
+		return "kube-proxy has not set up Services yet"
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			if c.Status == corev1.ConditionTrue {
+				return ""
+			}
+			return "Kubernetes says: " + c.Message
+		}
+	}
+	return "the kubelet has not reported yet"
+}
+
+func healthy(ctx context.Context, url string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func notReady(why string) health.Condition {
+	return health.Condition{
+		Code:   health.NodeNotReady,
+		Cause:  fmt.Sprintf("the node is not Ready: %s", why),
+		Remedy: "This passes as a node starts. If it lasts, see `journalctl -u kubelet -u flannel -u kube-proxy` on the node.",
+	}
+}

@@ -1,0 +1,148 @@
+// Package worker makes a member of the cluster a Kubernetes node. Control-plane nodes run it too.
+package worker
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/apiproxy"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/host"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// Units are the units that carry the node's identity.
+var Units = []units.Name{kube.FlannelUnit, kube.KubeProxyUnit, kube.KubeletUnit}
+
+// Worker runs containerd, the kubelet, kube-proxy and flannel.
+type Worker struct {
+	// Dir is the node's folder on the data partition.
+	Dir        string
+	Seed       config.Config
+	Abilities  host.Abilities
+	Client     *peer.Client
+	Units      *units.Manager
+	Link       *watch.Value[network.Link]
+	Self       *watch.Value[peer.Report]
+	Assignment *watch.Value[peer.Assignment]
+	Contact    *watch.Value[peer.Contact]
+	Imported   *watch.Value[bool]
+	// Target is what the balancer is told, and ReadyServers what it finds.
+	Target       *watch.Value[apiproxy.Target]
+	ReadyServers *watch.Value[[]netip.AddrPort]
+	Health       *health.Reporter
+
+	credentials credentials
+	session     kube.Session
+	// missingSince is when the kubelet was started, until its Node has been seen.
+	missingSince time.Time
+}
+
+type view struct {
+	self       peer.Report
+	link       network.Link
+	assignment peer.Assignment
+	contact    peer.Contact
+	imported   bool
+	servers    []netip.AddrPort
+}
+
+// Run converges, which also renews certificates and follows the node's address.
+func (w *Worker) Run(ctx context.Context) error {
+	w.credentials, _, _ = credentialsFile(w.Dir).Load() // Unreadable ones are replaced.
+	unreadySince := time.Now()
+	w.missingSince = unreadySince
+	for {
+		var v view
+		var changes [6]<-chan struct{}
+		v.self, changes[0] = w.Self.Watch()
+		v.link, changes[1] = w.Link.Watch()
+		v.contact, changes[2] = w.Contact.Watch()
+		v.assignment, changes[3] = w.Assignment.Watch()
+		v.imported, changes[4] = w.Imported.Watch()
+		v.servers, changes[5] = w.ReadyServers.Watch()
+
+		ready, condition := w.converge(ctx, v)
+		if ctx.Err() != nil {
+			return nil
+		}
+		w.Health.Set(condition)
+		w.Self.Update(func(r *peer.Report) { r.Ready = ready })
+
+		// A boot is watched closely, and a lasting fault less so.
+		pause := min(200*time.Millisecond+time.Since(unreadySince)/50, 5*time.Second)
+		if ready {
+			unreadySince, pause = time.Now(), 10*time.Second
+		}
+		if !watch.Wait(ctx, pause, changes[:]...) {
+			return nil
+		}
+	}
+}
+
+// converge returns no condition where another part of the daemon says what it waits for.
+func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Condition) {
+	containerd, err := kube.Containerd(w.Abilities.LowerOOMScore)
+	if err == nil {
+		err = w.Units.Ensure(ctx, containerd)
+	}
+	if err != nil {
+		return false, units.Condition(err)
+	}
+	address := v.link.Address.Addr()
+	if v.assignment.ClusterID == "" || v.self.Moved || !address.IsValid() {
+		return false, health.Condition{}
+	}
+	if err := v.assignment.Settings.CheckRanges([]netip.Prefix{v.link.Address}); err != nil {
+		return false, health.Condition{
+			Code:   health.RangeOverlap,
+			Cause:  "cannot run pods: the cluster's " + err.Error(),
+			Remedy: "A cluster's ranges cannot change. Move this machine to another network.",
+		}
+	}
+
+	err = w.renewCredentials(ctx, v.assignment.Name, address, v.contact)
+	w.Target.Set(balancerTarget(v.self.ID, address, v.assignment, w.credentials.Grant.ClusterCA))
+	switch {
+	case errors.Is(err, errNoLeader):
+		return false, health.Condition{}
+	case err != nil:
+		return false, health.Condition{Code: health.JoinFailed, Cause: err.Error(), Remedy: "It is tried again."}
+	case len(v.servers) == 0:
+		return false, health.Condition{
+			Code:   health.APIUnreachable,
+			Cause:  "no API server is ready",
+			Remedy: "They take a while to start. If this lasts, see the conditions of the control-plane nodes.",
+		}
+	case !v.imported || !v.contact.Admitted:
+		return false, health.Condition{}
+	}
+	return w.runNode(ctx, kube.Node{
+		ID: v.self.ID, Name: v.assignment.Name, Link: v.link.Name, Address: address,
+		Seed: w.Seed, Settings: v.assignment.Settings, Grant: w.credentials.Grant, Key: w.credentials.Key,
+		CgroupV1: w.Abilities.CgroupV1, CanLowerOOMScore: w.Abilities.LowerOOMScore,
+	})
+}
+
+func balancerTarget(id cluster.NodeID, address netip.Addr, assignment peer.Assignment, ca []byte) apiproxy.Target {
+	if len(ca) == 0 {
+		return apiproxy.Target{}
+	}
+	target := apiproxy.Target{CA: ca}
+	for _, voter := range assignment.Voters() {
+		if voter.Node == id {
+			target.Preferred = netip.AddrPortFrom(address, cluster.APIServerPort)
+		} else if voter.Address.IsValid() {
+			target.Servers = append(target.Servers, netip.AddrPortFrom(voter.Address, cluster.APIServerPort))
+		}
+	}
+	return target
+}

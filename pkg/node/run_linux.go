@@ -1,0 +1,100 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
+	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/host"
+	"github.com/nodeinit/nodeinit/pkg/internal/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/worker"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+const (
+	home      = bootstrap.Home("/var/lib/nodeinit")
+	imagesDir = "/usr/share/nodeinit/images"
+)
+
+// runner is a long-running part of the daemon.
+type runner interface {
+	Run(ctx context.Context) error
+}
+
+// Options is what the daemon cannot find out for itself.
+type Options struct {
+	Version string
+}
+
+// Run is the boot daemon. It returns nil when ctx ends, and an error if it must be started again.
+func Run(ctx context.Context, options Options) error {
+	if _, err := os.Stat(imagesDir); err != nil {
+		return errors.New("this is not a nodeinit node, and the daemon would take the machine over: boot the image, or try `nodeinit lab up`")
+	}
+	slog.Info("starting", "version", options.Version)
+	d := &daemon{version: options.Version}
+	parts, running := errgroup.WithContext(ctx)
+	start := func(runners ...runner) {
+		for _, r := range runners {
+			parts.Go(func() error { return r.Run(running) })
+		}
+	}
+	start(&units.Notifier{Board: &d.board, Self: &d.self})
+	parts.Go(func() error { return d.boot(running, start) })
+
+	err := parts.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	if errors.Is(err, peer.ErrDuplicate) {
+		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.startOver(ctx))
+	}
+	return err
+}
+
+// boot starts the parts in stages, each of which needs the one before.
+func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
+	if d.seed, err = home.AwaitSeed(ctx, seed.Find, d.board.Reporter()); err != nil {
+		return err
+	}
+	start(
+		&network.Monitor{Subnet: d.seed.Config.Subnet, VIP: d.seed.Config.VIP, Link: &d.link, Health: d.board.Reporter()},
+		&bootstrap.Access{Keys: d.seed.SSHAuthorizedKeys, Units: &d.units, Health: d.board.Reporter()},
+	)
+	// Only with its network card's driver loaded can a board be recognised.
+	if _, err := d.link.Await(ctx, func(l network.Link) bool { return l.Address.IsValid() }); err != nil {
+		return err
+	}
+	storage := d.board.Reporter()
+	for {
+		parts, err := d.wire(host.Hardware())
+		if err == nil {
+			storage.Clear()
+			start(parts...)
+			return nil
+		}
+		storage.Set(bootstrap.Unreadable(err))
+		if !watch.Wait(ctx, 10*time.Second) {
+			return nil
+		}
+	}
+}
+
+func (d *daemon) startOver(ctx context.Context) error {
+	if err := d.units.Stop(ctx, slices.Concat(worker.Units, controlplane.Units, []units.Name{datastore.Unit})...); err != nil {
+		return err
+	}
+	return home.StartOver()
+}

@@ -1,0 +1,169 @@
+package node
+
+import (
+	"context"
+	"net/netip"
+	"runtime"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/apiproxy"
+	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/discovery"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/host"
+	"github.com/nodeinit/nodeinit/pkg/internal/images"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/management"
+	"github.com/nodeinit/nodeinit/pkg/internal/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/worker"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+// daemon is what the parts share. Each value has one writer, but for self, where each field has.
+type daemon struct {
+	version string
+	seed    *seed.Seed
+	memory  bootstrap.Memory
+	keys    *pki.Keyring
+	client  *peer.Client
+	clock   bootstrap.Clock
+	board   health.Board
+	units   units.Manager
+
+	link         watch.Value[network.Link]
+	self         watch.Value[peer.Report]
+	assignment   watch.Value[peer.Assignment]
+	contact      watch.Value[peer.Contact]
+	surroundings watch.Value[peer.Surroundings]
+	readyServers watch.Value[[]netip.AddrPort]
+}
+
+// wire reads the node's memory and returns the parts that need it.
+func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
+	var err error
+	if d.keys, err = pki.NewKeyring(d.seed.Config.Cluster, string(d.seed.Config.Token)); err != nil {
+		return nil, err
+	}
+	if d.memory, err = home.Wake(hardware); err != nil {
+		return nil, err
+	}
+	if d.client, err = peer.NewClient(d.keys, d.memory.Identity.Key, nil); err != nil {
+		return nil, err
+	}
+	serverTLS, err := d.keys.ManagementTLS(d.memory.Identity.Key)
+	if err != nil {
+		return nil, err
+	}
+	abilities := host.Detect()
+	if d.clock.Synced = host.ClockSynced; abilities.SetClock {
+		d.clock.Step = host.StepClock
+	}
+	d.assignment.Set(d.memory.Membership.Assignment)
+	d.self.Set(bootstrap.FirstReport(home, d.seed, d.memory, bootstrap.Machine{Hardware: hardware, Link: d.link.Get(), Arch: runtime.GOARCH, Version: d.version}))
+
+	parts := append(d.membership(), d.worker(abilities)...)
+	leader := &controlplane.Leader{}
+	if d.keys.IsFull() {
+		more, err := d.controlPlane(leader)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, more...)
+	}
+	return append(parts, &management.Server{
+		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: leader,
+		Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
+	}), nil
+}
+
+// membership returns the parts that find the cluster and stay in touch with it.
+func (d *daemon) membership() []runner {
+	var (
+		standing         watch.Value[discovery.Standing]
+		hints            watch.Value[[]discovery.Hint]
+		doors, strangers watch.Value[[]netip.Addr]
+	)
+	config := d.seed.Config
+	return []runner{
+		&bootstrap.Reporter{Board: &d.board, Link: &d.link, ReadyServers: &d.readyServers, Self: &d.self, Standing: &standing},
+		&bootstrap.Upkeep{Home: home, Seed: d.seed, Self: &d.self, Assignment: &d.assignment, Disk: d.board.Reporter(), Name: d.board.Reporter(), Settings: d.board.Reporter()},
+		&discovery.Service{
+			Cluster: config.Cluster, Key: d.keys.GossipKey, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(),
+			Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return doors.Get() },
+			Hints: &hints, Strangers: &strangers, Health: d.board.Reporter(),
+		},
+		&bootstrap.Doors{Seed: config, Assignment: &d.assignment, Contact: &d.contact, Addresses: &doors},
+		&bootstrap.Survey{
+			Client: d.client, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact,
+			Hints: &hints, Doors: &doors, Surroundings: &d.surroundings,
+		},
+		&bootstrap.Neighbours{Cluster: config.Cluster, Self: &d.self, Surroundings: &d.surroundings, Strangers: &strangers, Health: d.board.Reporter()},
+		&bootstrap.Joiner{
+			Home: home, Seed: config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Membership: d.memory.Membership,
+			Self: &d.self, Surroundings: &d.surroundings, Assignment: &d.assignment, Contact: &d.contact, Health: d.board.Reporter(),
+		},
+		&bootstrap.Relocation{
+			Home: home, Identity: d.memory.Identity, Self: &d.self, Assignment: &d.assignment,
+			Contact: &d.contact, Surroundings: &d.surroundings, Health: d.board.Reporter(),
+		},
+	}
+}
+
+// worker returns the parts that run pods.
+func (d *daemon) worker(abilities host.Abilities) []runner {
+	var (
+		imported watch.Value[bool]
+		target   watch.Value[apiproxy.Target]
+	)
+	return []runner{
+		&images.Importer{Socket: kube.ContainerdSocket, Dir: imagesDir, Imported: &imported, Health: d.board.Reporter()},
+		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Target: &target, Ready: &d.readyServers},
+		&worker.Worker{
+			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Client: d.client, Units: &d.units,
+			Link: &d.link, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported,
+			Target: &target, ReadyServers: &d.readyServers, Health: d.board.Reporter(),
+		},
+	}
+}
+
+// controlPlane returns the parts that take the full token. They idle on a node without a seat.
+func (d *daemon) controlPlane(leader *controlplane.Leader) ([]runner, error) {
+	key := d.memory.Identity.Key
+	store, err := datastore.NewClient(d.keys, key)
+	if err != nil {
+		return nil, err
+	}
+	var etcd watch.Value[datastore.Status]
+	seat := &controlplane.SeatKeeper{
+		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, Self: &d.self, Assignment: &d.assignment,
+		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &etcd, Health: d.board.Reporter(),
+	}
+	if err := seat.Load(); err != nil {
+		return nil, err
+	}
+	*leader = controlplane.Leader{
+		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow,
+		FirstSettings: func() cluster.Settings { return bootstrap.FirstSettings(d.seed.Config, d.link.Get().Networks) },
+		Self:          &d.self, Etcd: &etcd, Health: d.board.Reporter(),
+	}
+	return []runner{
+		seat,
+		leader,
+		&bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()},
+		&controlplane.Monitor{Store: store, Self: &d.self, Etcd: &etcd},
+		&controlplane.Components{
+			Keys: d.keys, Key: key, Store: store, Units: &d.units, Self: &d.self,
+			Assignment: &d.assignment, Contact: &d.contact, Etcd: &etcd, Health: d.board.Reporter(),
+		},
+		&controlplane.Holder{
+			Store: store, Link: &d.link, Self: &d.self, Assignment: &d.assignment,
+			Surroundings: &d.surroundings, Etcd: &etcd, Health: d.board.Reporter(),
+		},
+	}, nil
+}
