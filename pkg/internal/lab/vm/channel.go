@@ -81,12 +81,8 @@ func (m Machine) channelArguments(context.Context) ([]string, error) {
 	}
 	credentials["systemd.unit-dropin.sysinit.target"] = wants
 	for name, content := range credentials {
-		// In a file, since anybody can read a command line.
-		file := name + ".credential"
-		if err := os.WriteFile(m.path(file), fmt.Appendf(nil, "io.systemd.credential.binary:%s=%s\x00", name, base64.StdEncoding.EncodeToString(content)), 0o600); err != nil {
-			return nil, err
-		}
-		args = append(args, "-smbios", "type=11,path="+file)
+		// The key opens only these ports, whose sockets are root's, so a command line may show it.
+		args = append(args, "-smbios", "type=11,value=io.systemd.credential.binary:"+name+"="+base64.StdEncoding.EncodeToString(content))
 	}
 	return args, nil
 }
