@@ -13,6 +13,7 @@ import (
 const (
 	EtcdClientPort = 2379
 	EtcdPeerPort   = 2380
+	EtcdHTTPPort   = 2381 // loopback only
 	APIServerPort  = 6443
 	BalancerPort   = 6444 // loopback only
 	ManagementPort = 9743

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"net/netip"
 	"net/url"
 	"sync"
@@ -48,7 +49,7 @@ func NewClient(keys *pki.Keyring, key ed25519.PrivateKey) (*Client, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
 	return &Client{
-		tls:   &tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots, ServerName: pki.EtcdLocalName, MinVersion: tls.VersionTLS13},
+		tls:   &tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots, MinVersion: tls.VersionTLS13},
 		conns: map[netip.Addr]*clientv3.Client{},
 	}, nil
 }
@@ -184,7 +185,11 @@ func (c *Client) connect(address netip.Addr) (*clientv3.Client, error) {
 	if conn, ok := c.conns[address]; ok {
 		return conn, nil
 	}
-	target := endpoint(address.String(), cluster.EtcdClientPort)
+	// gRPC verifies the endpoint's host, so that is the name in every member's certificate.
+	target := endpoint(pki.EtcdLocalName, cluster.EtcdClientPort)
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(address, cluster.EtcdClientPort).String())
+	}
 	conn, err := clientv3.New(clientv3.Config{
 		Endpoints:            []string{target.String()},
 		TLS:                  c.tls,
@@ -192,7 +197,7 @@ func (c *Client) connect(address netip.Addr) (*clientv3.Client, error) {
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: 5 * time.Second,
 		// gRPC's own back-off grows to two minutes, and a member that is back must be seen at once.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: requestTimeout,
 		})},

@@ -75,6 +75,8 @@ func embedConfig(config Config, secretsDir string) *embed.Config {
 	c.Name, c.Dir = config.PeerName, config.DataDir
 	c.ListenPeerUrls = []url.URL{endpoint("0.0.0.0", cluster.EtcdPeerPort)}
 	c.ListenClientUrls = []url.URL{endpoint("0.0.0.0", cluster.EtcdClientPort)}
+	// Sharing a port with HTTP puts gRPC on a slower path, on which watches can starve.
+	c.ListenClientHttpUrls = []url.URL{endpoint("127.0.0.1", cluster.EtcdHTTPPort)}
 	c.AdvertisePeerUrls = []url.URL{endpoint(config.PeerName, cluster.EtcdPeerPort)}
 	c.AdvertiseClientUrls = []url.URL{endpoint(config.PeerName, cluster.EtcdClientPort)}
 
