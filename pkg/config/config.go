@@ -33,6 +33,8 @@ type Config struct {
 	Taints []Taint
 	// PodCIDR and ServiceCIDR are empty when not given: the defaults are picked at founding.
 	PodCIDR, ServiceCIDR []netip.Prefix
+	// Backup is the schedule that the machine keeps while it is a voter.
+	Backup Backup
 	// Unsupported lists the reserved keys that were given and that this version does not act on.
 	Unsupported []string
 }

@@ -40,6 +40,7 @@ func expect(t *testing.T, text string, want config.Config) {
 
 func TestDefaults(t *testing.T) {
 	want := config.Config{Cluster: "home", Token: config.Token(token), ControlPlanes: 3, Role: config.RoleAuto, ReplaceAfter: 10 * time.Minute}
+	want.Backup = config.Backup{Every: 24 * time.Hour, Keep: 7}
 	expect(t, valid, want)
 	expect(t, valid+"vip:\nrole: ''\npeers: []\ninitialNodes: 0\nbackup:", want)
 }
@@ -61,6 +62,7 @@ labels: {<<: {rack: 1, fast: no}, rack: 010, node.kubernetes.io/pool: a, example
 taints: ["gpu=true:NoSchedule", "slow:NoExecute", {key: a, value: b, effect: PreferNoSchedule}]
 podCIDR: 10.42.0.0/16
 serviceCIDR: [10.43.0.0/20]
+backup: {every: 90m, keep: "3"}
 loadBalancer: {addresses: [192.168.1.60-192.168.1.69]}
 `, config.Config{
 		Cluster: "007", Token: config.Token(token), InitialNodes: 5, VIP: netip.MustParseAddr("192.168.1.50"),
@@ -71,6 +73,7 @@ loadBalancer: {addresses: [192.168.1.60-192.168.1.69]}
 		Taints:      []config.Taint{{Key: "gpu", Value: "true", Effect: "NoSchedule"}, {Key: "slow", Effect: "NoExecute"}, {Key: "a", Value: "b", Effect: "PreferNoSchedule"}},
 		PodCIDR:     []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")},
 		ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/20")},
+		Backup:      config.Backup{Every: 90 * time.Minute, Keep: 3},
 		Unsupported: []string{"loadBalancer"},
 	})
 }

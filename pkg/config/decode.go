@@ -40,9 +40,10 @@ var decoders = map[string]func(*Config, yamlnode.Value) error{
 	"taints":        (*Config).decodeTaints,
 	"podCIDR":       (*Config).decodePodCIDR,
 	"serviceCIDR":   (*Config).decodeServiceCIDR,
+	"backup":        (*Config).decodeBackup,
 }
 
-var reservedKeys = []string{"backup", "disable", "extraArgs", "images", "loadBalancer", "manifests", "registries"}
+var reservedKeys = []string{"disable", "extraArgs", "images", "loadBalancer", "manifests", "registries"}
 
 // IsKey reports whether name is a key of the block that this version acts on.
 func IsKey(name string) bool { return decoders[name] != nil }
@@ -70,6 +71,7 @@ func Decode(blocks ...Block) (Config, error) {
 	}
 
 	c := Config{ControlPlanes: defaultControlPlanes, Role: RoleAuto, ReplaceAfter: defaultReplaceAfter}
+	c.Backup = Backup{Every: defaultBackupEvery, Keep: defaultBackupKeep}
 	given := yamlnode.ByName(fields)
 	for _, field := range fields {
 		if given[field.Name] != field.Value {
@@ -215,6 +217,8 @@ func (c *Config) checkToken(given map[string]yamlnode.Value) error {
 		return given["role"].Errorf("a worker token cannot join the control plane: remove role, or use the full token")
 	case c.InitialNodes > 0:
 		return given["initialNodes"].Errorf("a worker token cannot found a cluster: remove initialNodes, or use the full token")
+	case c.Backup.S3 != nil:
+		return given["backup"].Errorf("a worker takes no backups and must not hold the bucket's keys: remove s3, or use the full token")
 	}
 	return nil
 }

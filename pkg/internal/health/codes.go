@@ -44,6 +44,7 @@ const (
 	APIServerNotReady Code = "APIServerNotReady"
 	DiscoveryFailing  Code = "DiscoveryFailing"
 	AddonsFailing     Code = "AddonsFailing"
+	BackupFailing     Code = "BackupFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
 )
 
