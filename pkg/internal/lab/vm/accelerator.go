@@ -22,6 +22,8 @@ const (
 	tcg = "tcg"
 	// trialTimeout is ample for a KVM that is worth having.
 	trialTimeout = 20 * time.Second
+	// silenceTimeout ends a trial early if not even the boot loader has spoken.
+	silenceTimeout = 6 * time.Second
 )
 
 // oneTrial lets the machines that start together share one verdict.
@@ -73,13 +75,14 @@ func (m Machine) tryKVM(ctx context.Context) (string, error) {
 	}
 	trialCtx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	verdict := tcg
+	verdict, start := tcg, time.Now()
 	_ = proc.Poll(trialCtx, func() (bool, error) {
 		output, _ := os.ReadFile(log)
 		if bytes.Contains(output, []byte("Reached target")) {
 			verdict = kvm
 		}
-		return verdict == kvm || bytes.Contains(output, []byte("KVM internal error")) || !m.trial().Alive(), nil
+		hung := bytes.Contains(output, []byte("KVM internal error")) || len(output) == 0 && time.Since(start) > silenceTimeout
+		return verdict == kvm || hung || !m.trial().Alive(), nil
 	})
 	return verdict, errors.Join(m.trial().Kill(), ctx.Err())
 }

@@ -130,14 +130,16 @@ func (c *channel) handshake(ctx context.Context, signer ssh.Signer) (*ssh.Client
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
 	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
 	reader := bufio.NewReader(c.Conn)
-	greeting, err := reader.ReadString('\n')
-	// The end of the last command's output may come before it.
-	for ; err == nil && !strings.Contains(greeting, "SSH-2.0-"); greeting, err = reader.ReadString('\n') {
+	// The end of the last command's output may come before the greeting.
+	for c.reader == nil {
+		line, err := reader.ReadString('\n')
+		if err != nil {
+			return nil, fmt.Errorf("no greeting: %w", err)
+		}
+		if start := strings.Index(line, "SSH-2.0-"); start >= 0 {
+			c.reader = io.MultiReader(strings.NewReader(line[start:]), reader)
+		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("no greeting: %w", err)
-	}
-	c.reader = io.MultiReader(strings.NewReader(greeting[strings.Index(greeting, "SSH-2.0-"):]), reader)
 	_ = c.SetDeadline(time.Now().Add(time.Minute))
 	conn, opened, requests, err := ssh.NewClientConn(c, "", &ssh.ClientConfig{
 		User: "root", Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.FixedHostKey(signer.PublicKey()),
