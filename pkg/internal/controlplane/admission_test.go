@@ -1,0 +1,95 @@
+package controlplane
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+const (
+	oldID = cluster.NodeID("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa")
+	newID = cluster.NodeID("0123456789abcdef0123456789abcdef")
+)
+
+func arriving(id cluster.NodeID, hostname, mac string, full bool) arrival {
+	return arrival{Report: peer.Report{ID: id, Hostname: hostname, Hardware: cluster.Hardware{MACs: []string{mac}}}, full: full}
+}
+
+func registryOf(arrivals ...arrival) datastore.Registry {
+	registry := datastore.Registry{Cluster: datastore.ClusterRecord{ID: "one"}}
+	for _, a := range arrivals {
+		registry.Nodes = append(registry.Nodes, admit(registry, a, nil).Put...)
+	}
+	return registry
+}
+
+func TestWhoGetsTheNameOfASilentNode(t *testing.T) {
+	registry := registryOf(arriving(oldID, "pi", "m1", true))
+	for name, test := range map[string]struct {
+		arrival  arrival
+		want     string
+		replaces bool
+	}{
+		"re-flashed":                {arriving(newID, "pi", "m1", true), "pi", true},
+		"re-flashed, no hostname":   {arriving(newID, "", "m1", true), "pi", true},
+		"re-flashed and renamed":    {arriving(newID, "attic", "m1", true), "attic", true},
+		"its hostname on new board": {arriving(newID, "pi", "m2", true), "pi-0123", false},
+		"a worker token":            {arriving(newID, "pi", "m1", false), "pi-0123", false},
+		"a nameless newcomer":       {arriving(newID, "", "m2", true), "node-012345", false},
+		"its card in a new board":   {arriving(oldID, "attic", "m2", true), "pi", false},
+	} {
+		var gone *datastore.NodeRecord
+		if rival, contested := rivalOf(registry, test.arrival); contested {
+			gone = &rival
+		}
+		change := admit(registry, test.arrival, gone)
+		if len(change.Put) != 1 || change.Put[0].Name != test.want || change.Put[0].Full != test.arrival.full || slices.Contains(change.Delete, oldID) != test.replaces {
+			t.Errorf("%s: got %+v, want the name %s", name, change, test.want)
+		}
+	}
+}
+
+func TestAKnownNodeIsContestedOnlyOnOtherHardware(t *testing.T) {
+	known := arriving(oldID, "pi", "m1", true)
+	registry := registryOf(known)
+	if _, contested := rivalOf(registry, known); contested || admit(registry, known, nil).Alters(registry) {
+		t.Error("a repeated check-in is contested or writes to etcd")
+	}
+	if rival, contested := rivalOf(registry, arriving(oldID, "pi", "m2", true)); !contested || rival.ID != oldID {
+		t.Error("a copy of the disk is not contested")
+	}
+}
+
+func TestSuffixedNamesAreFreeAndValid(t *testing.T) {
+	stem := strings.Repeat("x", 57)
+	for want, taken := range map[string][]string{
+		"pi-012345":    {"pi", "pi-0123"},
+		stem + "-0123": {stem + ".yyyyy"},
+	} {
+		var registry datastore.Registry
+		for _, name := range taken {
+			registry.Nodes = append(registry.Nodes, datastore.NodeRecord{Name: name})
+		}
+		if got := freeName(registry, nil, arriving(newID, taken[0], "m", true)); got != want || !validName(got) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestCheckRefusesWhatMustNotBeRegistered(t *testing.T) {
+	if err := (arrival{Report: peer.Report{ClusterID: "one", Hostname: "pi", Address: ip("a")}}).check(registryOf()); err != nil {
+		t.Error(err)
+	}
+	for _, report := range []peer.Report{
+		{ClusterID: "two"}, {Hostname: "system:admin"}, {Hostname: strings.Repeat("x", 64)}, {Address: netip.MustParseAddr("127.0.0.1")},
+	} {
+		if (arrival{Report: report}).check(registryOf()) == nil {
+			t.Errorf("%+v is accepted", report)
+		}
+	}
+}

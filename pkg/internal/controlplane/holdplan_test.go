@@ -1,0 +1,41 @@
+package controlplane
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+func TestPlanHold(t *testing.T) {
+	frozen := machine("c", silentFor(time.Minute))
+	for name, test := range map[string]struct {
+		leader uint64
+		self   peer.Sighting
+		around peer.Surroundings
+		want   holdAction
+		member string
+	}{
+		"a ready leader":            {'b', machine("b"), seeing(machine("a")), hold, ""},
+		"its API server hangs":      {'b', machine("b", unready), seeing(machine("a", unready), machine("c")), handOver, "c"},
+		"nobody is ready":           {'b', machine("b", unready), seeing(machine("a", unready), frozen), hold, ""},
+		"a worker token's claim":    {'b', machine("b", unready), seeing(machine("a", workerToken)), hold, ""},
+		"off the LAN":               {'b', machine("b", offLAN), seeing(machine("a")), handOver, "a"},
+		"all off the LAN":           {'b', machine("b", offLAN), seeing(machine("a", offLAN)), cannotHold, ""},
+		"an election":               {0, machine("b"), seeing(frozen), standBy, ""},
+		"a follower":                {'c', machine("b"), seeing(machine("c")), standBy, ""},
+		"the VIP has yet to lapse":  {'c', machine("b"), seeing(machine("c", silentFor(time.Second))), standBy, ""},
+		"a frozen leader":           {'c', machine("b"), seeing(machine("a", unready), frozen), takeOver, "c"},
+		"another is the first heir": {'c', machine("b"), seeing(machine("a"), frozen), standBy, ""},
+		"just started":              {'c', machine("b"), seeing(), standBy, ""},
+	} {
+		got := planHold(holdView{
+			now: now, started: now, etcd: datastore.Status{Member: 'b', Leader: test.leader},
+			self: test.self.Report, assignment: assigned(voter("a"), voter("b"), voter("c")), around: test.around,
+		})
+		if got.action != test.want || got.member.Name != test.member {
+			t.Errorf("%s: got %d %q, want %d %q", name, got.action, got.member.Name, test.want, test.member)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package kube
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+)
+
+func allSpecs() []units.Spec {
+	settings := cluster.Settings{}.WithDefaultRanges(nil)
+	address := netip.MustParseAddr("192.0.2.1")
+	plane := ControlPlane{Settings: settings, Address: address, Issue: func(label string, _ pki.Authority, _ pki.Leaf) pki.KeyPair {
+		return pki.KeyPair{Cert: []byte(label)}
+	}}
+	node := Node{ID: "0a", Name: "a", Address: address, Settings: settings, Seed: config.Config{
+		Zone: "attic", Labels: map[string]string{"b": "2", "a": "1", IDLabel: "forged"},
+	}}
+	return []units.Spec{plane.APIServer(), plane.ControllerManager(), plane.Scheduler(), plane.Addons(), node.Kubelet(), node.KubeProxy(), node.Flannel()}
+}
+
+func TestEveryFileThatAFlagNamesIsWritten(t *testing.T) {
+	for _, spec := range allSpecs() {
+		written := map[string][]byte{}
+		for _, file := range spec.Files {
+			if other, twice := written[spec.Name.Path(file.Name)]; twice && !bytes.Equal(other, file.Content) {
+				t.Errorf("%s has two files called %s", spec.Name, file.Name)
+			}
+			written[spec.Name.Path(file.Name)] = file.Content
+		}
+		for _, arg := range spec.Args {
+			_, value, _ := strings.Cut(arg, "=")
+			if _, found := written[value]; strings.HasPrefix(value, units.RunDir) && !found {
+				t.Errorf("%s: nothing writes %s", spec.Name, arg)
+			}
+		}
+	}
+}
+
+func TestFlagsThatPromisesRestOn(t *testing.T) {
+	specs := allSpecs()
+	for _, test := range []struct {
+		unit units.Name
+		arg  string
+	}{
+		{APIServerUnit, "--authorization-mode=Node,RBAC"},
+		{APIServerUnit, "--enable-admission-plugins=NodeRestriction"},
+		{APIServerUnit, "--advertise-address=192.0.2.1"},
+		{KubeletUnit, "--node-ip=192.0.2.1"},
+		{KubeletUnit, "--node-labels=a=1,b=2,nodeinit.internal/id=0a,topology.kubernetes.io/zone=attic"},
+		{FlannelUnit, "--address=192.0.2.1"},
+	} {
+		if !slices.ContainsFunc(specs, func(s units.Spec) bool { return s.Name == test.unit && slices.Contains(s.Args, test.arg) }) {
+			t.Errorf("%s lacks %s", test.unit, test.arg)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package management
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
+	"testing"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+var (
+	fullToken   = pki.NewToken()
+	workerToken = keyring(fullToken).WorkerToken()
+	nodeKey     = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func keyring(token string) *pki.Keyring { return must(pki.NewKeyring("home", token)) }
+
+// serve runs a handler on loopback, and returns a dial function that leads there whatever the address.
+func serve(t *testing.T, token string, handler http.Handler) peer.DialFunc {
+	server := httptest.NewUnstartedServer(handler)
+	server.TLS = must(keyring(token).ManagementTLS(nodeKey))
+	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+	}
+}
+
+// obliging stands in for a leader that gives a kubeconfig to whoever gets through to it.
+func obliging(t *testing.T, token string) peer.DialFunc {
+	return serve(t, token, peer.Query(keyring(token), func(context.Context, peer.Caller, url.Values) (peer.Kubeconfig, error) {
+		return peer.Kubeconfig{YAML: "admin"}, nil
+	}))
+}
+
+// follower serves a node that has the full token and passes calls on to an obliging leader.
+func follower(t *testing.T) peer.DialFunc {
+	keys := keyring(fullToken)
+	s := &Server{
+		Keys: keys, Client: must(peer.NewClient(keys, nodeKey, obliging(t, fullToken))), Leader: new(controlplane.Leader),
+		Self: new(watch.Value[peer.Report]), Assignment: new(watch.Value[peer.Assignment]),
+		Contact: new(watch.Value[peer.Contact]), Surroundings: new(watch.Value[peer.Surroundings]),
+	}
+	s.Self.Set(ready("a").Report)
+	s.Contact.Set(peer.Contact{Leader: netip.MustParseAddr("127.0.0.1")})
+	return serve(t, fullToken, s.routes())
+}
+
+func operator(token string, dial peer.DialFunc) *api.Client {
+	return must(api.NewClient(config.Config{Cluster: "home", Token: config.Token(token)}, dial))
+}
+
+func TestWhoGetsAKubeconfig(t *testing.T) {
+	for name, test := range map[string]struct {
+		token string
+		node  peer.DialFunc
+		want  string
+		err   error
+	}{
+		"the full token":               {fullToken, follower(t), "admin", nil},
+		"a worker token":               {workerToken, follower(t), "", peer.ErrForbidden},
+		"a foreign token":              {pki.NewToken(), follower(t), "", pki.ErrForeignPeer},
+		"from a worker that claims to": {fullToken, obliging(t, workerToken), "", peer.ErrNotTrusted},
+	} {
+		if got, err := operator(test.token, test.node).Kubeconfig(t.Context(), "node"); string(got) != test.want || !errors.Is(err, test.err) {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestAForeignTokenGetsNoAnswer(t *testing.T) {
+	dial := follower(t)
+	for token, answered := range map[string]bool{workerToken: true, pki.NewToken(): false} {
+		// This client does not check the server, so that the refusal is the server's own.
+		careless := must(keyring(token).ManagementTLS(nodeKey))
+		careless.VerifyConnection = nil
+		client := http.Client{Transport: &http.Transport{DialContext: dial, TLSClientConfig: careless}}
+		response, err := client.Get("https://node" + peer.RouteNode)
+		if err == nil {
+			_ = response.Body.Close()
+		}
+		if (err == nil) != answered {
+			t.Errorf("want an answer: %t, got %v", answered, err)
+		}
+	}
+}
+
+func TestAFollowerAnswersForItselfAndTakesNoCheckIn(t *testing.T) {
+	dial := follower(t)
+	status, err := operator(workerToken, dial).Status(t.Context(), "node")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectNodes(t, status, "a worker ready=true")
+
+	client := must(peer.NewClient(keyring(fullToken), nodeKey, dial))
+	if _, err := peer.Post[peer.Assignment](t.Context(), client, "node", peer.RouteCheckIn, peer.CheckIn{}); !errors.Is(err, peer.ErrNotLeader) {
+		t.Errorf("a check-in gets %v", err)
+	}
+	_, err = peer.Post[peer.Assignment](t.Context(), client, "node", peer.RouteCheckIn, "nonsense")
+	if refusal, ok := errors.AsType[*peer.Refusal](err); !ok || refusal.Status != http.StatusBadRequest {
+		t.Errorf("nonsense gets %v", err)
+	}
+}
