@@ -22,7 +22,7 @@ endif
 
 # The suites are compiled as the user and run as root.
 lab_env = NODEINIT_IMAGE='$(CURDIR)/dist/nodeinit-$(ARCH).raw' NODEINIT_BIN='$(CURDIR)/bin/nodeinit'
-suite = $(lab_env) go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -v
+suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -v
 
 .PHONY: build image image-raw cluster lint test test-unit test-e2e test-qemu clean clean-cache check-arch always
 .NOTPARALLEL:

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: install.sh image|lint|lab|test|qemu...
-# Installs the Debian or Ubuntu packages that those jobs need and this machine lacks.
+# Installs the Debian or Ubuntu packages that those jobs need and this machine lacks,
+# and for the tests an S3 server.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -20,6 +21,10 @@ for job; do
 		;;
 	esac
 done
+
+if [[ " $* " == *" test "* ]]; then
+	scripts/tool.sh rclone >/dev/null
+fi
 
 missing=()
 for need in "${needs[@]}"; do

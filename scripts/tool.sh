@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: tool.sh packer|golangci-lint
+# Usage: tool.sh packer|golangci-lint|rclone
 # Prints the path of a tool: the one on PATH, or else one that it installs into the cache.
 set -euo pipefail
 
@@ -8,16 +8,19 @@ case $name in
 # Later releases of Packer cannot be built by `go install`.
 packer) conda=packer=1.15.1 module=github.com/hashicorp/packer@v1.9.5 ;;
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
+rclone) conda=rclone=1.73.3 module=github.com/rclone/rclone@v1.73.3 ;;
 *)
-	echo "Unknown tool $name. Use packer or golangci-lint." >&2
+	echo "Unknown tool $name. Use packer, golangci-lint or rclone." >&2
 	exit 2
 	;;
 esac
 
-if command -v "$name"; then
+# The tests use rclone as an S3 server, which Debian's is too old to be.
+if [ "$name" != rclone ] && command -v "$name"; then
 	exit
 fi
 
+CACHE=${CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodeinit}
 prefix=$CACHE/tools/${conda/=/-}
 mkdir -p "$CACHE/tools"
 exec {lock}<"$CACHE/tools"

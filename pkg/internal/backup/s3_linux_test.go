@@ -1,0 +1,128 @@
+package backup
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/test/s3test"
+)
+
+func eventually(t *testing.T, m *machine, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting; the conditions are %q", m.trouble())
+		}
+	}
+}
+
+func leaderOf(t *testing.T, s3 config.S3) *machine {
+	m := newMachine(t, config.Backup{Every: 200 * time.Millisecond, Keep: 2, S3: &s3})
+	m.leading.Store(true)
+	return m.on()
+}
+
+func TestS3KeepsTheLatestBackups(t *testing.T) {
+	server := s3test.Start(t)
+	server.S3.Prefix = "clusters/a/"
+	dir := filepath.Join(server.BucketDir, server.S3.Prefix)
+	must(t, os.MkdirAll(dir, 0o700))
+	for name, content := range map[string]string{
+		"home-0000000040-20990101T000000Z-00c0ffee.backup":    "old",
+		"home-0000000041-20990101T000000Z-00c0ffef.backup":    "old",
+		"home-by-hand.backup":                                 "mine",
+		"../home-0000000001-20260101T000000Z-00c0ffee.backup": "mine",
+	} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	m := leaderOf(t, server.S3)
+	eventually(t, m, func() bool { return !strings.Contains(contents(t, dir), "old") })
+	m.etcdDown.Store(true)
+	eventually(t, m, func() bool {
+		remote, local := strings.Fields(contents(t, dir)), strings.Fields(contents(t, m.dir))
+		return len(remote) == 3 && remote[1] == local[len(local)-1] && remote[2] == "mine"
+	})
+	if objects := server.Objects(t); contents(t, filepath.Dir(dir)) != "mine" || objects[0] < "clusters/a/home-0000000042" {
+		t.Errorf("the bucket has %q", objects)
+	}
+}
+
+func TestS3StoresALargeFileWholeWithoutARegion(t *testing.T) {
+	server := s3test.Start(t)
+	server.S3.Region = ""
+	b, err := newS3Bucket(server.S3)
+	must(t, err)
+	data := make([]byte, 20<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	must(t, b.put(t.Context(), "large", bytes.NewReader(data), int64(len(data))))
+	if stored, err := os.ReadFile(filepath.Join(server.BucketDir, "large")); err != nil || !bytes.Equal(stored, data) {
+		t.Errorf("got %d bytes, %v", len(stored), err)
+	}
+}
+
+func TestS3MistakesAreNamed(t *testing.T) {
+	server := s3test.Start(t)
+	broken := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "cannot look up "+string(server.S3.AccessKey), http.StatusServiceUnavailable)
+	}))
+	t.Cleanup(broken.Close)
+	for name, c := range map[string]struct {
+		edit func(*config.S3)
+		want string
+	}{
+		"secret key": {func(s *config.S3) { s.SecretKey = "mistyped" }, "Check accessKey, secretKey"},
+		"access key": {func(s *config.S3) { s.AccessKey = "mistyped" }, "Check accessKey, secretKey"},
+		"bucket":     {func(s *config.S3) { s.Bucket = "absent" }, "Create the bucket"},
+		"no ca":      {func(s *config.S3) { s.CA = "" }, "backup.s3.ca"},
+		"server":     {func(s *config.S3) { s.Endpoint = broken.URL }, "Check the S3 server"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// The right keys in the environment must not help.
+			t.Setenv("AWS_ACCESS_KEY_ID", string(server.S3.AccessKey))
+			t.Setenv("AWS_SECRET_ACCESS_KEY", string(server.S3.SecretKey))
+			s3 := server.S3
+			c.edit(&s3)
+			m := leaderOf(t, s3)
+			eventually(t, m, func() bool { return m.trouble() != "" && m.taken.Load() >= 2 })
+			m.expectTrouble(c.want)
+			if trouble := m.trouble(); strings.Contains(trouble, string(s3.AccessKey)) || len(server.Objects(t)) > 0 {
+				t.Errorf("the bucket has %q, and the conditions are %q", server.Objects(t), trouble)
+			}
+		})
+	}
+}
+
+func TestS3FollowsNoRedirect(t *testing.T) {
+	var followed atomic.Bool
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { followed.Store(true) }))
+	defer elsewhere.Close()
+	server := httptest.NewServer(http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect))
+	defer server.Close()
+	b, err := newS3Bucket(config.S3{Endpoint: server.URL, Bucket: "backups", Region: "us-east-1", AccessKey: "a", SecretKey: "b"})
+	must(t, err)
+	if _, err := b.list(t.Context(), ""); err == nil || followed.Load() {
+		t.Errorf("got %v; followed: %t", err, followed.Load())
+	}
+}
+
+// This dials nothing.
+func TestCheckAddress(t *testing.T) {
+	for address, want := range map[string]error{
+		"192.0.2.1:443": nil, "[fd00::1]:9000": nil,
+		"169.254.169.254:80": errForbiddenAddress, "[fe80::1%eth0]:443": errForbiddenAddress, "[fd00:ec2::254]:80": errForbiddenAddress,
+	} {
+		if err := checkAddress(address); !errors.Is(err, want) {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+}
