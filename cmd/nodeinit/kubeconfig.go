@@ -2,9 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -22,11 +19,11 @@ func newKubeconfigCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), askTimeout)
 			defer cancel()
-			client, host, err := where.connect(ctx)
+			c, err := where.connect(ctx)
 			if err != nil {
 				return err
 			}
-			kubeconfig, err := client.Kubeconfig(ctx, host)
+			kubeconfig, err := c.Kubeconfig(ctx, c.host)
 			if err != nil {
 				return err
 			}
@@ -34,23 +31,13 @@ func newKubeconfigCommand() *cobra.Command {
 				_, err = cmd.OutOrStdout().Write(kubeconfig)
 				return err
 			}
-			return writeNewFile(output, kubeconfig)
+			return writeNewFile(output, func(file *os.File) error {
+				_, err := file.Write(kubeconfig)
+				return err
+			})
 		},
 	}
 	where.addFlags(cmd)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to this new file instead of standard output")
 	return cmd
-}
-
-// writeNewFile never overwrites: the file may hold the only keys to other clusters.
-func writeNewFile(path string, content []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s exists and is left as it is: remove it, or name another file", path)
-	}
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
 }

@@ -2,21 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 )
-
-// askTimeout bounds a command that asks one question.
-const askTimeout = 30 * time.Second
 
 func newStatusCommand() *cobra.Command {
 	var where target
@@ -28,22 +23,16 @@ func newStatusCommand() *cobra.Command {
 		Example: "  nodeinit status --seed ./home\n  nodeinit status --node 192.168.1.11 --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, cancel := context.WithTimeout(cmd.Context(), askTimeout)
-			defer cancel()
-			client, host, err := where.connect(ctx)
-			if err != nil {
-				return err
-			}
-			status, err := client.Status(ctx, host)
+			c, err := where.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				encoder := json.NewEncoder(cmd.OutOrStdout())
 				encoder.SetIndent("", "  ")
-				return encoder.Encode(status)
+				return encoder.Encode(c.status)
 			}
-			_, err = io.WriteString(cmd.OutOrStdout(), formatStatus(status))
+			_, err = io.WriteString(cmd.OutOrStdout(), formatStatus(c.status))
 			return err
 		},
 	}

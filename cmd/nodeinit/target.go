@@ -2,11 +2,21 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+const (
+	// askTimeout bounds one question to a node.
+	askTimeout = 30 * time.Second
+	// followTimeout bounds the wait for a cluster to carry out an order.
+	followTimeout = 15 * time.Minute
 )
 
 // target is the flags by which a command finds its cluster.
@@ -19,16 +29,90 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&t.node, "node", "", "ask the node at this address, instead of looking for one")
 }
 
-// connect returns a client and the host of a node.
-func (t *target) connect(ctx context.Context) (*api.Client, string, error) {
+// connection is a client, the host of a node, and the status that it gave.
+type connection struct {
+	*api.Client
+	host   string
+	status api.Status
+}
+
+func (t *target) client() (*api.Client, error) {
 	found, err := seed.Read(t.seed)
 	if err != nil {
-		return nil, "", usageError{err}
+		return nil, usageError{err}
 	}
-	client, err := api.NewClient(found.Config, nil)
-	if err != nil || t.node != "" {
-		return client, t.node, err
-	}
-	host, err := client.Find(ctx)
-	return client, host, err
+	return api.NewClient(found.Config, nil)
 }
+
+func (t *target) connect(ctx context.Context) (connection, error) {
+	client, err := t.client()
+	if err != nil {
+		return connection{}, err
+	}
+	c := connection{Client: client, host: t.node}
+	err = c.refresh(ctx)
+	return c, err
+}
+
+// refresh asks for the status again, and looks for a node if it has none.
+func (c *connection) refresh(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if c.host == "" {
+		if c.host, err = c.Find(ctx); err != nil {
+			return err
+		}
+	}
+	c.status, err = c.Status(ctx, c.host)
+	return err
+}
+
+// leader returns the leader's address.
+func (c *connection) leader() (string, error) {
+	if node, known := c.status.Node(c.status.Leader); known && node.Address != "" {
+		return node.Address, nil
+	}
+	return "", errors.New("the cluster has no leader; `nodeinit status` says why")
+}
+
+// await follows the status, through any node that is up, until pending has nothing more to say.
+func (c *connection) await(cmd *cobra.Command, pending func(api.Status) string) error {
+	ctx, cancel := context.WithTimeout(cmd.Context(), followTimeout)
+	defer cancel()
+	hosts := []string{c.host}
+	for _, node := range c.status.Nodes {
+		if node.Address != "" && !node.Has(codeNodeSilent) {
+			hosts = append(hosts, node.Address)
+		}
+	}
+	said := ""
+	for next := 0; ; {
+		asking, cancel := context.WithTimeout(ctx, 5*time.Second)
+		status, err := c.Status(asking, hosts[next%len(hosts)])
+		cancel()
+		waiting := "the cluster to have a leader"
+		if err == nil && status.Leader != "" {
+			if c.status, waiting = status, pending(status); waiting == "" {
+				return nil
+			}
+		} else {
+			next++
+		}
+		if waiting != said {
+			said = waiting
+			cmd.PrintErrf("Waiting for %s.\n", waiting)
+		}
+		select {
+		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("gave up waiting for %s; the order stands, and `nodeinit status` shows what is in its way", waiting)
+		}
+	}
+}
+
+// The conditions that commands act on.
+const (
+	codeNodeSilent     = "NodeSilent"
+	codePledgeStranded = "PledgeStranded"
+	codeEtcdFailing    = "EtcdFailing"
+)

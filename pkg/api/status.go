@@ -1,10 +1,14 @@
 // Package api is the operator's side of a node's management API.
 package api
 
+import "slices"
+
 // Status is a cluster as one of its nodes sees it.
 type Status struct {
 	// ClusterID is empty before founding.
 	ClusterID string `json:"clusterID"`
+	// Epoch grows with each restore or recovery. It is zero before the first.
+	Epoch int64 `json:"epoch"`
 	// Leader is the node that leads etcd. Without one, the status holds only
 	// what the node that answered can see for itself.
 	Leader string `json:"leader"`
@@ -35,8 +39,12 @@ type Node struct {
 	Address string `json:"address"`
 	Arch    string `json:"arch"`
 	Version string `json:"version"`
-	Role    string `json:"role"`
-	Voter   bool   `json:"voter"`
+	// Boot is new each time that the machine starts, and empty while it is silent.
+	Boot  string `json:"boot"`
+	Role  string `json:"role"`
+	Voter bool   `json:"voter"`
+	// MayVote is true if the node's token and role would let it.
+	MayVote bool `json:"mayVote"`
 	// Ready is true when Kubernetes has the node as Ready and all its parts are up.
 	Ready bool `json:"ready"`
 	// Conditions are what is wrong, the most basic first.
@@ -48,4 +56,17 @@ type Condition struct {
 	Code   string `json:"code"`
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
+}
+
+// Node returns the node that has a name.
+func (s Status) Node(name string) (Node, bool) {
+	if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.Name == name }); i >= 0 {
+		return s.Nodes[i], true
+	}
+	return Node{}, false
+}
+
+// Has reports whether the node has the condition with a code.
+func (n Node) Has(code string) bool {
+	return slices.ContainsFunc(n.Conditions, func(c Condition) bool { return c.Code == code })
 }

@@ -61,12 +61,21 @@ func Run(ctx context.Context, options Options) error {
 	if errors.Is(err, peer.ErrDuplicate) {
 		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.startOver(ctx))
 	}
+	if errors.Is(err, peer.ErrReset) {
+		return errors.Join(err, home.Reset(ctx, &d.units, d.bootID))
+	}
 	return err
 }
 
 // boot starts the parts in stages, each of which needs the one before.
 func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
 	if d.seed, err = home.AwaitSeed(ctx, seed.Find, d.board.Reporter()); err != nil {
+		return err
+	}
+	if d.bootID, err = bootstrap.BootID(); err != nil {
+		return err
+	}
+	if err := home.FinishReset(d.bootID); err != nil {
 		return err
 	}
 	start(

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"runtime"
+	"slices"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/apiproxy"
 	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
@@ -28,6 +29,7 @@ import (
 // daemon is what the parts share. Each value has one writer, but for self, where each field has.
 type daemon struct {
 	version string
+	bootID  string
 	seed    *seed.Seed
 	memory  bootstrap.Memory
 	keys    *pki.Keyring
@@ -65,21 +67,18 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 		d.clock.Step = host.StepClock
 	}
 	d.assignment.Set(d.memory.Membership.Assignment)
-	d.self.Set(bootstrap.FirstReport(home, d.seed, d.memory, bootstrap.Machine{Hardware: hardware, Link: d.link.Get(), Arch: runtime.GOARCH, Version: d.version}))
+	d.self.Set(bootstrap.FirstReport(home, d.seed, d.memory, bootstrap.Machine{Hardware: hardware, Link: d.link.Get(), Arch: runtime.GOARCH, Version: d.version, Boot: d.bootID}))
 
 	parts := append(d.membership(), d.worker(abilities)...)
-	leader := &controlplane.Leader{}
-	if d.keys.IsFull() {
-		more, err := d.controlPlane(leader)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, more...)
-	}
-	return append(parts, &management.Server{
-		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: leader,
+	server := &management.Server{
+		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &controlplane.Leader{},
 		Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
-	}), nil
+	}
+	if !d.keys.IsFull() {
+		return append(parts, server), nil
+	}
+	more, err := d.controlPlane(server)
+	return slices.Concat(parts, more, []runner{server}), err
 }
 
 // membership returns the parts that find the cluster and stay in touch with it.
@@ -108,6 +107,7 @@ func (d *daemon) membership() []runner {
 			Home: home, Seed: config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Membership: d.memory.Membership,
 			Self: &d.self, Surroundings: &d.surroundings, Assignment: &d.assignment, Contact: &d.contact, Health: d.board.Reporter(),
 		},
+		&bootstrap.Rebooter{Units: &d.units, Boot: d.bootID, Assignment: &d.assignment},
 		&bootstrap.Relocation{
 			Home: home, Identity: d.memory.Identity, Self: &d.self, Assignment: &d.assignment,
 			Contact: &d.contact, Surroundings: &d.surroundings, Health: d.board.Reporter(),
@@ -133,7 +133,7 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 }
 
 // controlPlane returns the parts that take the full token. They idle on a node without a seat.
-func (d *daemon) controlPlane(leader *controlplane.Leader) ([]runner, error) {
+func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 	key := d.memory.Identity.Key
 	store, err := datastore.NewClient(d.keys, key)
 	if err != nil {
@@ -147,15 +147,24 @@ func (d *daemon) controlPlane(leader *controlplane.Leader) ([]runner, error) {
 	if err := seat.Load(); err != nil {
 		return nil, err
 	}
-	*leader = controlplane.Leader{
+	server.Leader = &controlplane.Leader{
 		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow,
 		FirstSettings: func() cluster.Settings { return bootstrap.FirstSettings(d.seed.Config, d.link.Get().Networks) },
 		Self:          &d.self, Etcd: &etcd, Health: d.board.Reporter(),
 	}
+	founder := &bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()}
+	server.Rescue = &controlplane.Rescue{
+		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, Seat: seat, ReleasePledge: founder.Release,
+		Self: &d.self, Contact: &d.contact, Etcd: &etcd,
+	}
 	return []runner{
 		seat,
-		leader,
-		&bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()},
+		founder,
+		server.Leader,
+		&controlplane.Janitor{Dir: home.NodeDir(), Store: store, Self: &d.self, Assignment: &d.assignment, Disk: d.board.Reporter(), Space: d.board.Reporter()},
+		&controlplane.Archivist{
+			Dir: home.BackupDir(), Seed: d.seed.Config, Take: server.Rescue.Backup, Self: &d.self, Etcd: &etcd, Health: d.board.Reporter(),
+		},
 		&controlplane.Monitor{Store: store, Self: &d.self, Etcd: &etcd},
 		&controlplane.Components{
 			Keys: d.keys, Key: key, Store: store, Units: &d.units, Self: &d.self,

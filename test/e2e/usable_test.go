@@ -119,7 +119,7 @@ func checkEtcd(t *testing.T, c *labtest.Cluster) {
 
 	peerPort := "https://" + c.Machine("n2").Address.String() + ":2380/version"
 	curl := func(args ...string) (string, error) {
-		return c.TryExec("n1", slices.Concat([]string{"curl", "-sSk", "-m5"}, args)...)
+		return c.TryExec("n1", slices.Concat([]string{"curl", "-sSk", "--http1.1", "-m5"}, args)...)
 	}
 	version, err := curl("--cert", "/run/nodeinit/nodeinit-etcd/member.crt", "--key", "/run/nodeinit/nodeinit-etcd/member.key", peerPort)
 	must(t, err)

@@ -66,11 +66,10 @@ func (c *Cluster) Holder() string {
 func (c *Cluster) Node(name string) (node api.Node) {
 	c.t.Helper()
 	c.WaitStatus("the status lists "+name, func(status api.Status) error {
-		i := slices.IndexFunc(status.Nodes, func(n api.Node) bool { return n.Name == name })
-		if i < 0 {
+		var listed bool
+		if node, listed = status.Node(name); !listed {
 			return fmt.Errorf("it has %+v", status.Nodes)
 		}
-		node = status.Nodes[i]
 		return nil
 	})
 	return node

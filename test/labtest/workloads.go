@@ -57,7 +57,7 @@ func (c *Cluster) requestTimeout() string { return max(attemptTimeout, c.Timeout
 // ExpectReach waits until one pod from Serve gets an answer from another, by the name of its Service.
 func (c *Cluster) ExpectReach(from, to string) {
 	c.t.Helper()
-	c.WaitKubectl(to, "exec", from, "--", "timeout", "10", "wget", "-qO-", "http://"+to)
+	c.WaitKubectl(to, "exec", from, "--", "timeout", "10", "wget", "-qO-", "http://"+to+".default.svc")
 }
 
 // ExpectNodes waits until Kubernetes has exactly these Nodes, given in order.

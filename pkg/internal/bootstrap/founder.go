@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"context"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
@@ -26,7 +27,9 @@ type Founder struct {
 	Surroundings *watch.Value[peer.Surroundings]
 	Health       *health.Reporter
 
-	heard map[cluster.NodeID]heardAt
+	// deciding orders Release with the protocol's own changes to the record.
+	deciding sync.Mutex
+	heard    map[cluster.NodeID]heardAt
 }
 
 type heardAt struct {
@@ -49,14 +52,36 @@ func (f *Founder) Run(ctx context.Context) error {
 		if !link.Address.IsValid() {
 			listeningSince = time.Now()
 		}
-		f.Health.Set(f.step(self, around, link.Networks, time.Since(listeningSince)))
+		f.Health.Set(f.step(around, link.Networks, time.Since(listeningSince)))
 		if !watch.Wait(ctx, foundingTick, selfChanged, aroundChanged) {
 			return nil
 		}
 	}
 }
 
-func (f *Founder) step(self peer.Report, around peer.Surroundings, networks []netip.Prefix, listening time.Duration) health.Condition {
+// Release frees the node of its pledge, on the operator's word that the candidate is gone for good.
+func (f *Founder) Release() error {
+	f.deciding.Lock()
+	defer f.deciding.Unlock()
+	return f.keep(founding.Release(f.Self.Get().Founding))
+}
+
+// keep stores a record before it reports it, since peers act on the report.
+func (f *Founder) keep(record founding.Record) error {
+	if record == f.Self.Get().Founding {
+		return nil
+	}
+	if err := f.Home.founding().Save(record); err != nil {
+		return err
+	}
+	f.Self.Update(func(r *peer.Report) { r.Founding = record })
+	return nil
+}
+
+func (f *Founder) step(around peer.Surroundings, networks []netip.Prefix, listening time.Duration) health.Condition {
+	f.deciding.Lock()
+	defer f.deciding.Unlock()
+	self := f.Self.Get()
 	if err := FirstSettings(f.Seed, networks).CheckRanges(networks); err != nil && self.InitialNodes > 0 {
 		return health.Condition{
 			Code:   health.RangeOverlap,
@@ -75,12 +100,8 @@ func (f *Founder) step(self peer.Report, around peer.Surroundings, networks []ne
 	}
 
 	decision := founding.Next(view)
-	if decision.Record != self.Founding {
-		// Peers read the record from the report, so it must be on disk first.
-		if err := f.Home.founding().Save(decision.Record); err != nil {
-			return Unreadable(err)
-		}
-		f.Self.Update(func(r *peer.Report) { r.Founding = decision.Record })
+	if err := f.keep(decision.Record); err != nil {
+		return Unreadable(err)
 	}
 	return decision.Condition
 }
@@ -96,7 +117,7 @@ func statementOf(r peer.Report) founding.Statement {
 		Name:         r.Name,
 		InitialNodes: r.InitialNodes,
 		Fitness:      r.Fitness,
-		Member:       r.ClusterID != "",
+		Member:       r.ClusterID != "" || r.Reborn(),
 		Record:       r.Founding,
 	}
 }

@@ -22,6 +22,9 @@ type Home string
 // single rename makes it a blank one.
 func (h Home) NodeDir() string { return filepath.Join(string(h), "node") }
 
+// BackupDir holds a voter's scheduled backups. They outlast its seat.
+func (h Home) BackupDir() string { return filepath.Join(string(h), "backups") }
+
 func (h Home) seed() state.File[seed.Files] {
 	return state.File[seed.Files]{Path: filepath.Join(string(h), "seed.json"), Format: 1}
 }
@@ -106,7 +109,9 @@ func (h Home) Wake(hardware cluster.Hardware) (Memory, error) {
 			return m, err
 		}
 	}
-	m.Identity.Hardware = hardware
+	if hardware.Known() {
+		m.Identity.Hardware = hardware
+	}
 	return m, h.identity().Save(m.Identity)
 }
 

@@ -38,10 +38,12 @@ type Joiner struct {
 	Contact    *watch.Value[peer.Contact]
 	Health     *health.Reporter
 
-	have string
+	have    string
+	unsaved bool
 }
 
-// Run returns peer.ErrDuplicate if the leader knows another machine as this node.
+// Run returns peer.ErrDuplicate if the leader knows another machine as this
+// node, and peer.ErrReset if the operator wants it wiped.
 func (j *Joiner) Run(ctx context.Context) error {
 	inTouchAt := time.Now()
 	for ctx.Err() == nil {
@@ -52,7 +54,7 @@ func (j *Joiner) Run(ctx context.Context) error {
 		var condition health.Condition
 		if leader.IsValid() {
 			err := j.checkIn(ctx, leader, self, selfChanged)
-			if errors.Is(err, peer.ErrDuplicate) {
+			if errors.Is(err, peer.ErrDuplicate) || errors.Is(err, peer.ErrReset) {
 				return err
 			}
 			if err == nil {
@@ -60,6 +62,10 @@ func (j *Joiner) Run(ctx context.Context) error {
 				j.Health.Clear()
 			}
 			if err == nil || errors.Is(err, context.Canceled) {
+				continue
+			}
+			if errors.Is(err, peer.ErrRemoved) {
+				j.leave(ctx, leader)
 				continue
 			}
 			condition = health.Condition{
@@ -77,6 +83,17 @@ func (j *Joiner) Run(ctx context.Context) error {
 		watch.Wait(ctx, checkInRetry, selfChanged, aroundChanged)
 	}
 	return nil
+}
+
+// leave takes the word that the node was removed. It goes on asking, in case it is reset later.
+func (j *Joiner) leave(ctx context.Context, leader netip.Addr) {
+	j.Contact.Set(peer.Contact{Leader: leader, Admitted: true, Removed: true})
+	j.Health.Set(health.Condition{
+		Code:   health.Removed,
+		Cause:  fmt.Sprintf("this node was removed from %q", j.Seed.Cluster),
+		Remedy: "Switch it off. To have it join again as a new node, re-flash it or run `nodeinit node reset " + j.Membership.Assignment.Name + "`.",
+	})
+	watch.Wait(ctx, peer.CheckInHold)
 }
 
 // checkIn is cut short, with context.Canceled, when there is something new to
@@ -114,9 +131,13 @@ func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self peer.Repor
 		return err
 	}
 	next := Membership{Assignment: answer.Body.Value, SeedSettings: settings}
-	if !reflect.DeepEqual(next, j.Membership) {
+	if held := j.Membership.Assignment; held.ClusterID == next.Assignment.ClusterID && held.Lineage.Compare(next.Assignment.Lineage) > 0 {
+		return errors.New("its data is older than what this node has seen, so it runs from a stale copy of a disk")
+	}
+	if j.unsaved || !reflect.DeepEqual(next, j.Membership) {
 		// A full disk must not keep a member from hearing that, say, an address changed.
-		if err := j.Home.membership().Save(next); err != nil && self.ClusterID == "" {
+		err := j.Home.membership().Save(next)
+		if j.unsaved = err != nil; j.unsaved && self.ClusterID != next.Assignment.ClusterID {
 			return err
 		}
 	}
@@ -132,7 +153,7 @@ func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self peer.Repor
 }
 
 func (j *Joiner) adopt(next Membership) {
-	if j.Membership.Assignment.ClusterID == "" {
+	if j.Membership.Assignment.ClusterID != next.Assignment.ClusterID {
 		slog.Info("joined", "cluster", j.Seed.Cluster, "id", next.Assignment.ClusterID, "name", next.Assignment.Name)
 	}
 	j.Membership = next

@@ -3,35 +3,44 @@ package bootstrap
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 )
 
-// findLeader returns where to check in. A member knows only its own cluster; a
-// blank node that sees two takes the one that has the VIP.
+// findLeader returns where to check in. A member follows only its own cluster,
+// and only forward in time; a blank node that sees two takes the one with the VIP.
 func findLeader(self peer.Report, around peer.Surroundings, current netip.Addr) netip.Addr {
-	if self.Leads {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	var best *peer.Sighting
+	for _, seen := range around.Trusted() {
+		if mayFollow(self, seen.Report) && (best == nil || seen.Outdates(best.Report) || seen.HoldsVIP && !best.Outdates(seen.Report)) {
+			best = &seen
+		}
 	}
-	leaders := slices.DeleteFunc(around.Trusted(), func(s peer.Sighting) bool {
-		// A leader that has yet to check in with itself does not know its cluster.
-		return !s.Leads || s.ClusterID == "" || self.ClusterID != "" && s.ClusterID != self.ClusterID
-	})
 	switch {
-	case self.Founding.Founded && self.ClusterID == "":
-		return netip.Addr{} // A founder joins what it founded, and nothing else.
-	case len(leaders) == 0 && current.IsLoopback():
+	case best != nil && (!self.Leads || best.Outdates(self)):
+		// That is how old voters with a quorum of their own are fenced after a restore.
+		return best.Address
+	case self.Leads:
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case current.IsLoopback() || ownsItsFuture(self):
 		return netip.Addr{}
-	case len(leaders) == 0:
-		return current
 	}
-	if i := slices.IndexFunc(leaders, func(s peer.Sighting) bool { return s.HoldsVIP }); i >= 0 {
-		return leaders[i].Address
+	return current
+}
+
+func mayFollow(self, leader peer.Report) bool {
+	// A leader that has yet to check in with itself does not know its cluster.
+	if !leader.Leads || leader.ClusterID == "" || leader.Reborn() || ownsItsFuture(self) {
+		return false
 	}
-	return leaders[0].Address
+	return self.ClusterID == "" || leader.Outdates(self) || leader.ClusterID == self.ClusterID && !self.Outdates(leader)
+}
+
+// ownsItsFuture is true of a node that has started an etcd cluster. It joins that one, and no other.
+func ownsItsFuture(self peer.Report) bool {
+	return self.Founding.Founded && self.ClusterID == "" || self.Reborn()
 }
 
 // leaderless says why a node has nobody to check in with.
@@ -78,10 +87,10 @@ func noQuorum(self peer.Report, assignment peer.Assignment, around peer.Surround
 	switch {
 	case len(voters)-len(failing) < needed:
 		condition.Cause = "the cluster has no leader: etcd cannot run on " + strings.Join(failing, ", ")
-		condition.Remedy = "Nothing was changed. See the conditions of those machines."
+		condition.Remedy = "Nothing was changed. Run `nodeinit recover` to go on from a voter that is well, or `nodeinit restore` with a backup."
 	case len(voters)-len(failing)-len(silent) < needed:
 		condition.Cause = fmt.Sprintf("the cluster has no leader: it needs %d of its %d voters, and cannot reach %s", needed, len(voters), strings.Join(silent, ", "))
-		condition.Remedy = "Power on those machines, or check their cables. If they are on another subnet now, list their addresses under peers."
+		condition.Remedy = "Power on those machines, or check their cables. If they are gone for good, run `nodeinit recover`."
 	default:
 		condition.Cause = "the cluster has no leader yet, though enough voters answer"
 		condition.Remedy = "An election takes seconds. If this lasts, check that the voters reach each other on port 2380."

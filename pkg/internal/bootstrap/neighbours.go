@@ -44,7 +44,7 @@ func judgeNeighbours(clusterName string, self peer.Report, around peer.Surroundi
 		}
 	}
 	for _, seen := range around.Trusted() {
-		if self.ClusterID != "" && seen.ClusterID != "" && seen.ClusterID != self.ClusterID {
+		if self.ClusterID != "" && seen.ClusterID != "" && seen.ClusterID != self.ClusterID && !self.Outdates(seen.Report) {
 			return health.Condition{
 				Code:   health.TwoClusters,
 				Cause:  fmt.Sprintf("%s at %s belongs to a second cluster that was founded with the same seed", seen.Name, seen.Address),

@@ -45,7 +45,7 @@ func (r *Relocation) Run(ctx context.Context) error {
 			r.Health.Set(health.Condition{
 				Code:   health.DiskMoved,
 				Cause:  "this disk last ran in another board and may be a copy, so it waits for the leader's word",
-				Remedy: "Power on a majority of the voters in their own boards.",
+				Remedy: "Power on a majority of the voters in their own boards. If they have all moved, run `nodeinit recover`.",
 			})
 		}
 		if !watch.Wait(ctx, checkInRetry, changed) {
@@ -69,7 +69,7 @@ func judgeMove(self peer.Report, assignment peer.Assignment, contact peer.Contac
 			return isCopy
 		}
 	}
-	if contact.Admitted && self.Seat.PeerName == "" {
+	if contact.Admitted && self.Seat.PeerName == "" || self.Reborn() {
 		return isOriginal
 	}
 	// A sole voter has nobody to ask. But a copy from before the cluster grew

@@ -50,14 +50,16 @@ func (h Home) acceptSeed(find func() (*seed.Seed, error)) (*seed.Seed, health.Co
 	}
 	var kept *seed.Seed
 	files, exists, err := h.seed().Load()
-	if exists {
-		kept, err = seed.Parse(files)
-	}
 	if err != nil {
 		return nil, health.Condition{}, err
 	}
-
 	found, findErr := find()
+	if exists {
+		// Another release may be stricter, and then a corrected seed must get through.
+		if kept, err = seed.Parse(files); err != nil && findErr != nil {
+			return nil, health.Condition{}, err
+		}
+	}
 	_, votes := memory.Membership.Assignment.MemberOn(idOrNone(memory.Identity))
 	chosen, condition := chooseSeed(seedChoice{kept, found, findErr, memory.InCluster(), votes})
 	if chosen == nil || chosen == kept {

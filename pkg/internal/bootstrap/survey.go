@@ -101,7 +101,8 @@ func (s *Survey) follow(ctx context.Context, address netip.Addr, f *followed) {
 		f.tried, f.sighting = true, last
 		s.publish()
 		s.mu.Unlock()
-		if err != nil {
+		// A holder of the worker token is not trusted to hold its answer back.
+		if err != nil || !answer.From.Full {
 			watch.Wait(ctx, redialPause)
 		}
 	}

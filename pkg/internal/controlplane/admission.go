@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"cmp"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,10 +20,30 @@ type arrival struct {
 	full bool
 }
 
+// These bound what holders of a worker token can put into etcd.
+const (
+	maxNodes       = 5000
+	maxDescription = 2048
+)
+
 // check refuses what must not get into the registry.
 func (a arrival) check(registry datastore.Registry) error {
+	if i := slices.IndexFunc(registry.Cluster.Removed, func(t datastore.Tombstone) bool { return t.ID == a.ID }); i >= 0 {
+		if registry.Cluster.Removed[i].Reset {
+			return peer.ErrReset
+		}
+		return peer.ErrRemoved
+	}
+	_, known := registry.Node(a.ID)
+	ours := peer.Report{ClusterID: registry.Cluster.ID, Lineage: registry.Cluster.Lineage}
 	switch {
-	case a.ClusterID != "" && a.ClusterID != registry.Cluster.ID:
+	case a.Outdates(ours):
+		return peer.BadRequest("the node has seen a later state of the cluster than this leader has, so the leader runs from a stale copy of a disk")
+	case !known && !a.full && len(registry.Nodes) >= maxNodes:
+		return peer.BadRequest("the cluster has %d nodes, and takes no more with a worker seed", maxNodes)
+	case len(a.Arch)+len(a.Version)+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:
+		return peer.BadRequest("the node's description is longer than %d bytes", maxDescription)
+	case a.ClusterID != "" && a.ClusterID != ours.ClusterID && !a.Reborn() && !ours.Outdates(a.Report):
 		return peer.BadRequest("the node belongs to the cluster %s, and this is %s", a.ClusterID, registry.Cluster.ID)
 	case a.Hostname != "" && !validName(a.Hostname):
 		return peer.BadRequest("the hostname is not a valid node name")
@@ -33,18 +54,28 @@ func (a arrival) check(registry datastore.Registry) error {
 }
 
 func validName(name string) bool {
-	return len(name) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
+	_, notAnAddress := netip.ParseAddr(name) // A certificate would take such a name for one.
+	return notAnAddress != nil && len(name) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
 }
 
 // rivalOf returns the record whose place an arrival would take: its own ID on
 // other hardware (a moved disk, or a copy), or its hardware under another ID (a
-// re-flash). A worker token takes nobody's place, since anyone can claim a MAC.
+// re-flash). Since anyone can claim a MAC, a worker token takes nobody's place,
+// and its record gives way only to a machine that also asks for its name.
 func rivalOf(registry datastore.Registry, a arrival) (datastore.NodeRecord, bool) {
 	if own, known := registry.Node(a.ID); known {
 		return own, own.Hardware.Known() && a.Hardware.Known() && !own.Hardware.Matches(a.Hardware)
 	}
-	if i := slices.IndexFunc(registry.Nodes, func(n datastore.NodeRecord) bool { return n.Hardware.Matches(a.Hardware) }); i >= 0 && a.full {
-		return registry.Nodes[i], true
+	for _, matches := range []func(datastore.NodeRecord) bool{
+		func(n datastore.NodeRecord) bool { return n.Full && n.Hardware.Matches(a.Hardware) },
+		func(n datastore.NodeRecord) bool { return n.Vacant && a.Hostname != "" && n.Hostname == a.Hostname },
+		func(n datastore.NodeRecord) bool {
+			return n.Hardware.Matches(a.Hardware) && n.Hostname == a.Hostname && a.Hostname != ""
+		},
+	} {
+		if i := slices.IndexFunc(registry.Nodes, matches); i >= 0 && a.full {
+			return registry.Nodes[i], true
+		}
 	}
 	return datastore.NodeRecord{}, false
 }
@@ -54,9 +85,11 @@ func rivalOf(registry datastore.Registry, a arrival) (datastore.NodeRecord, bool
 func admit(registry datastore.Registry, a arrival, gone *datastore.NodeRecord) datastore.Change {
 	change := datastore.Change{Cluster: registry.Cluster}
 	old, known := registry.Node(a.ID)
-	record := datastore.NodeRecord{
-		ID: a.ID, Name: old.Name, Hostname: old.Hostname, Full: a.full,
-		Hardware: a.Hardware, Fitness: a.Fitness, Address: cmp.Or(a.Address, old.Address), Arch: a.Arch, Version: a.Version,
+	record := old
+	record.ID, record.Full, record.Vacant = a.ID, a.full, false
+	record.Fitness, record.Address, record.Arch, record.Version = a.Fitness, cmp.Or(a.Address, old.Address), a.Arch, a.Version
+	if a.Hardware.Known() {
+		record.Hardware = a.Hardware
 	}
 	if !known {
 		record.Hostname = a.Hostname

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (l *Leader) CheckIn(ctx context.Context, caller peer.Caller, message peer.C
 	defer context.AfterFunc(o.term, cancel)()
 	latest, _ := o.roll.Await(ctx, func(r roll) bool { return current(r).Digest != message.Have })
 	if _, registered := latest.registry.Node(a.ID); !registered || o.term.Err() != nil {
-		return none, peer.ErrNotLeader
+		return none, cmp.Or[error](a.check(latest.registry), peer.ErrNotLeader)
 	}
 	return current(latest), nil
 }
@@ -66,6 +67,9 @@ func (o *office) register(ctx context.Context, a arrival, edit *peer.Edit) error
 		}
 	}
 	err := o.amend(func(registry datastore.Registry) datastore.Change {
+		if a.check(registry) != nil {
+			return datastore.Change{Cluster: registry.Cluster} // It was removed meanwhile.
+		}
 		change := admit(registry, a, stillThere(registry, gone))
 		if edit != nil && a.full {
 			change.Cluster.Settings = change.Cluster.Settings.Edited(edit.Before, edit.After)

@@ -49,7 +49,8 @@ func (c *Components) Run(ctx context.Context) error {
 
 		var condition health.Condition
 		switch {
-		case !votes(self, assignment):
+		case !votes(self, assignment) || contact.Removed:
+			c.secrets = nil // A restore may bring others.
 			condition = units.Condition(c.Units.Stop(ctx, Units...))
 		case !self.Address.IsValid() || !etcd.Up() || !contact.Admitted:
 			// Other parts say why. What runs is left running.

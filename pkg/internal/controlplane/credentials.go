@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -25,6 +26,11 @@ func (l *Leader) Credentials(_ context.Context, caller peer.Caller, request peer
 	}
 	if request.Address != record.Address {
 		return peer.Grant{}, errors.New("the node has not checked in with that address yet")
+	}
+	for _, other := range o.attendance(o.roll.Get().registry) {
+		if !caller.Full && other.Live() && other.ID != record.ID && other.Address == record.Address {
+			return peer.Grant{}, fmt.Errorf("%s is the address of %s", record.Address, other.Name)
+		}
 	}
 	key, err := x509.ParsePKIXPublicKey(request.PublicKey)
 	if err != nil {

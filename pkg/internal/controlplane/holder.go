@@ -24,6 +24,8 @@ const (
 	probeWait       = 150 * time.Millisecond
 	announceFor     = 5 * time.Second
 	handOverTimeout = time.Second
+	shortestRest    = 5 * time.Second
+	longestRest     = 5 * time.Minute
 )
 
 // Holder keeps the VIP and etcd's leadership together, on a node that can serve them.
@@ -38,11 +40,14 @@ type Holder struct {
 
 	held                vip.Address
 	acquired, renewedAt time.Time
+	tookOverAt          time.Time
+	rest                time.Duration
 }
 
 // Run hands over before it returns, so that a planned stop leaves no gap.
 func (h *Holder) Run(ctx context.Context) error {
-	started := time.Now()
+	var leader uint64
+	var started time.Time
 	for {
 		etcd, etcdChanged := h.Etcd.Watch()
 		link, assignment := h.Link.Get(), h.Assignment.Get()
@@ -52,6 +57,10 @@ func (h *Holder) Run(ctx context.Context) error {
 			r.HoldsVIP = h.held.IP.IsValid() && time.Since(h.renewedAt) < vip.Lifetime
 		})
 		view := holdView{time.Now(), started, etcd, h.Self.Get(), assignment, h.Surroundings.Get()}
+		if _, unseen := unseenLeader(view); !unseen || etcd.Leader != leader {
+			leader, started = etcd.Leader, view.now
+			view.started = started
+		}
 		h.Health.Set(h.apply(ctx, planHold(view), view, address))
 
 		pause := time.Minute
@@ -79,9 +88,17 @@ func (h *Holder) apply(ctx context.Context, step holdStep, view holdView, addres
 	case handOver:
 		h.handOver(ctx, step.member)
 	case takeOver:
+		if view.now.Sub(h.tookOverAt) < h.rest {
+			break
+		}
 		ctx, cancel := context.WithTimeout(ctx, renewPeriod)
 		defer cancel()
 		if h.Store.HandOverAt(ctx, step.member.Address, view.etcd.Member) == nil {
+			// If the leader is well and only this node cannot hear it, it may be handed back. Wait longer each time.
+			if h.rest = min(max(2*h.rest, shortestRest), longestRest); view.now.Sub(h.tookOverAt) > 2*h.rest {
+				h.rest = shortestRest
+			}
+			h.tookOverAt = view.now
 			slog.Info("took the lead from a node whose daemon does not answer", "from", step.member.Name)
 		}
 		h.Store.HangUp(func(a netip.Addr) bool { return a != step.member.Address })
@@ -115,7 +132,8 @@ func (h *Holder) hold(ctx context.Context, view holdView, address vip.Address) h
 
 	confirming, cancel := context.WithTimeout(ctx, vip.Lifetime-renewPeriod)
 	defer cancel()
-	if h.Store.ConfirmLead(confirming, view.etcd) != nil {
+	// A single member has nobody to lose the lead to, however slow its disk is.
+	if len(view.assignment.Members) > 1 && h.Store.ConfirmLead(confirming, view.etcd) != nil {
 		return health.Condition{} // Unless the next try succeeds, the kernel lets the address go.
 	}
 	if err := address.Renew(); err != nil {

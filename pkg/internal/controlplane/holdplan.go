@@ -10,6 +10,7 @@ import (
 )
 
 type holdView struct {
+	// started is since when the node has had no sighting at all of the leader.
 	now, started time.Time
 	etcd         datastore.Status
 	self         peer.Report
@@ -73,17 +74,23 @@ func successor(v holdView) (peer.Member, bool) {
 // silentLeader returns the leader if its daemon has been silent for so long that
 // its VIP has lapsed. etcd outlives a frozen daemon, and would lead for ever.
 func silentLeader(v holdView) (peer.Member, bool) {
+	leader, unseen := unseenLeader(v)
+	if unseen {
+		return leader, v.now.Sub(v.started) > peer.SilentAfter
+	}
+	holder, seen := v.around.Holder(leader)
+	leader.Address = holder.Address
+	return leader, leader.ID != 0 && seen && !holder.Live() && v.now.Sub(holder.LostAt) >= vip.Lifetime
+}
+
+// unseenLeader returns the member that leads, and whether the node has no sighting of it.
+func unseenLeader(v holdView) (peer.Member, bool) {
 	i := slices.IndexFunc(v.assignment.Members, func(m peer.Member) bool { return m.ID == v.etcd.Leader })
 	if i < 0 {
 		return peer.Member{}, false
 	}
-	leader := v.assignment.Members[i]
-	holder, seen := v.around.Holder(leader)
-	if !seen {
-		return leader, v.now.Sub(v.started) > peer.SilentAfter
-	}
-	leader.Address = holder.Address
-	return leader, !holder.Live() && v.now.Sub(holder.LostAt) >= vip.Lifetime
+	_, seen := v.around.Holder(v.assignment.Members[i])
+	return v.assignment.Members[i], !seen
 }
 
 // isHeir reports whether this node is the one to ask, so that two do not undo

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,8 @@ type Leader struct {
 	Health      *health.Reporter
 
 	office atomic.Pointer[office]
+	// ordering lets one of the operator's orders at a time judge the quorum.
+	ordering sync.Mutex
 }
 
 // Run takes office each time that etcd is elected.
@@ -87,6 +90,9 @@ func (l *Leader) takeOffice(ctx context.Context) (*office, error) {
 		if err := errors.Join(l.found(ctx, self), o.refresh()); err != nil {
 			return nil, err
 		}
+	}
+	if err := o.amend(func(r datastore.Registry) datastore.Change { return beginEpoch(r, self) }); err != nil {
+		return nil, err
 	}
 	var err error
 	o.secrets, err = o.roll.Get().registry.Cluster.Secrets(l.Keys)

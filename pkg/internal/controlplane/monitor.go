@@ -25,11 +25,16 @@ func (m *Monitor) Run(ctx context.Context) error {
 	seated := func(r peer.Report) bool { return r.Seat.PeerName != "" }
 	return watch.While(ctx, m.Self, seated, func(ctx context.Context) error {
 		defer m.Etcd.Set(datastore.Status{})
+		answeredAt := time.Now()
 		for ok := true; ok; ok = watch.Wait(ctx, monitorPeriod) {
-			asking, cancel := context.WithTimeout(ctx, 2*time.Second)
-			status, _ := m.Store.Status(asking) // No answer is the zero status.
-			cancel()
-			m.Etcd.Set(status)
+			status, err := m.Store.Status(ctx)
+			if err == nil {
+				answeredAt = time.Now()
+			}
+			// A stalled disk delays the answer. That must not end a term, whose timers would start again.
+			if !datastore.IsTimeout(err) || time.Since(answeredAt) > peer.SilentAfter {
+				m.Etcd.Set(status)
+			}
 		}
 		return nil
 	})

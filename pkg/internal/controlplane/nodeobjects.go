@@ -25,15 +25,24 @@ func (o *office) keepNodeObjects(ctx context.Context) error {
 	var session kube.Session
 	for {
 		_, changed := o.roll.Watch()
+		_, news := o.news.Watch()
 		pause := 30 * time.Second
 		if settled, err := o.syncNodeObjects(ctx, &session); err != nil || !settled {
 			slog.Debug("Node objects are not in step yet", "error", err)
 			pause = time.Second
 		}
-		if !watch.Wait(ctx, pause, changed) {
+		if !watch.Wait(ctx, pause, changed, news) {
 			return nil
 		}
 	}
+}
+
+// emptyIf is the value that sets a label, or the nil that removes it.
+func emptyIf(set bool) *string {
+	if set {
+		return new("")
+	}
+	return nil
 }
 
 // kubernetes returns an administrator's client.
@@ -70,7 +79,12 @@ func (o *office) syncNodeObjects(ctx context.Context, session *kube.Session) (se
 			slog.Info("deleting the Node of a machine that is gone", "name", node.Name)
 			errs = append(errs, client.DeleteNode(ctx, node))
 		case labelled != votes:
-			errs = append(errs, client.SetNodeLabel(ctx, node.Name, controlPlaneLabel, votes))
+			errs = append(errs, client.SetNodeLabels(ctx, node.Name, map[string]*string{controlPlaneLabel: emptyIf(votes)}))
+		}
+	}
+	for _, node := range o.attendance(current.registry) {
+		if record, _ := current.registry.Node(node.ID); record.EndBoot != "" && node.Live() && node.Ready && node.Boot != record.EndBoot {
+			errs = append(errs, o.finishReboot(ctx, client, record))
 		}
 	}
 	awaited := slices.ContainsFunc(voters, func(m peer.Member) bool {

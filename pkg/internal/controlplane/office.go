@@ -54,7 +54,11 @@ func newOffice(term context.Context, store *datastore.Client, self cluster.NodeI
 
 func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
 	record, _ := r.registry.Node(id)
-	return peer.Assignment{ClusterID: r.registry.Cluster.ID, Name: record.Name, Settings: r.registry.Cluster.Settings, Members: r.members}
+	whole := r.registry.Cluster
+	return peer.Assignment{
+		ClusterID: whole.ID, Lineage: whole.Lineage, Settings: whole.Settings, Members: r.members,
+		Name: record.Name, EndBoot: record.EndBoot,
+	}
 }
 
 // refresh reads the roll again, linearizably.
@@ -100,6 +104,18 @@ func (o *office) amend(plan func(datastore.Registry) datastore.Change) error {
 		return err
 	}
 	return o.read()
+}
+
+// amendNode commits an edit of one node's record.
+func (o *office) amendNode(id cluster.NodeID, edit func(*datastore.NodeRecord)) error {
+	return o.amend(func(registry datastore.Registry) datastore.Change {
+		change := datastore.Change{Cluster: registry.Cluster}
+		if record, known := registry.Node(id); known {
+			edit(&record)
+			change.Put = append(change.Put, record)
+		}
+		return change
+	})
 }
 
 // note records a check-in.

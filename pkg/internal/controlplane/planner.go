@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -33,6 +34,8 @@ type planner struct {
 	members     map[uint64]memberHistory
 	evicted     map[cluster.NodeID]time.Time
 	lastFailure string
+	// changed is true from a change of members until the registry counts it.
+	changed bool
 }
 
 type memberHistory struct {
@@ -56,6 +59,10 @@ func (p *planner) run(ctx context.Context) error {
 
 // step reports whether more is likely to follow soon.
 func (p *planner) step(ctx context.Context) bool {
+	p.noteChange()
+	members := p.office.roll.Get().members
+	// If this fails, the next round tries again.
+	_ = p.office.amend(func(r datastore.Registry) datastore.Change { return buryDeparted(r, members) })
 	current := p.office.roll.Get()
 	p.probe(ctx, current.members)
 	view := p.view(time.Now(), current, p.office.attendance(current.registry))
@@ -73,12 +80,23 @@ func (p *planner) step(ctx context.Context) bool {
 	if err := p.apply(ctx, step, view); err == nil {
 		slog.Info(step.Reason, "step", step.Action.String())
 		p.lastFailure = ""
-		_ = p.office.refresh() // Otherwise the next round does.
+		if step.Action != membership.MoveLeader {
+			p.changed = true
+			p.noteChange()
+		}
 	} else if err.Error() != p.lastFailure {
 		slog.Info("etcd refuses a step for now", "step", step.Action.String(), "reason", step.Reason, "error", err)
 		p.lastFailure = err.Error()
 	}
 	return true
+}
+
+// noteChange advances the lineage, by which nodes tell this leader from a stale copy of it.
+func (p *planner) noteChange() {
+	p.changed = p.changed && p.office.amend(func(r datastore.Registry) datastore.Change {
+		r.Cluster.Lineage.Generation++
+		return datastore.Change{Cluster: r.Cluster}
+	}) != nil
 }
 
 func (p *planner) apply(ctx context.Context, step membership.Step, view membership.View) error {
@@ -89,6 +107,13 @@ func (p *planner) apply(ctx context.Context, step membership.Step, view membersh
 	case membership.Promote:
 		return store.Promote(ctx, step.Member)
 	case membership.MoveLeader:
+		// One that cannot serve would hand the lead straight back.
+		assignment := p.office.roll.Get().assignmentOf(step.Node)
+		if !slices.ContainsFunc(p.office.attendance(p.office.roll.Get().registry), func(n peer.Sighting) bool {
+			return n.ID == step.Node && canServe(n.Report, assignment)
+		}) {
+			return errors.New("the next leader cannot serve the API yet")
+		}
 		return store.HandOver(ctx, step.Member)
 	case membership.Remove:
 		if slices.ContainsFunc(view.Members, func(m membership.Member) bool { return m.ID == step.Member && m.Learner && !m.CaughtUp }) {
@@ -100,23 +125,28 @@ func (p *planner) apply(ctx context.Context, step membership.Step, view membersh
 	}
 }
 
-// probe asks each member's etcd itself, because a daemon can fail while its etcd is well.
-func (p *planner) probe(ctx context.Context, members []peer.Member) {
+// probe reports which members are up. It asks each etcd itself, because a daemon can fail while its etcd is well.
+func (o *office) probe(ctx context.Context, members []peer.Member) []bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	up := make([]bool, len(members))
 	var probes sync.WaitGroup
 	for i, member := range members {
-		if member.Node == p.office.self {
+		if member.Node == o.self {
 			up[i] = true
 		} else if member.Started && member.Address.IsValid() {
 			probes.Go(func() {
-				status, _ := p.office.store.StatusAt(ctx, member.Address)
+				status, _ := o.store.StatusAt(ctx, member.Address)
 				up[i] = status.Up() && status.Member == member.ID
 			})
 		}
 	}
 	probes.Wait()
+	return up
+}
+
+func (p *planner) probe(ctx context.Context, members []peer.Member) {
+	up := p.office.probe(ctx, members)
 	p.office.store.HangUp(func(a netip.Addr) bool {
 		return slices.ContainsFunc(members, func(m peer.Member) bool { return m.Address == a })
 	})
@@ -141,8 +171,12 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 	p.office.mu.Unlock()
 
 	for _, node := range nodes {
-		if !node.Full {
+		record, _ := current.registry.Node(node.ID)
+		if !node.Full || record.Vacant {
 			continue
+		}
+		if record.Leaving != nil {
+			node.Fitness.Role = cluster.RoleWorker
 		}
 		evictedAt, evicted := p.evicted[node.ID]
 		view.Machines = append(view.Machines, membership.Machine{
@@ -150,6 +184,7 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 			Fit: node.Seat.PeerName == "" && !node.Moved && !node.Has(health.DiskFull) && (!evicted || now.Sub(evictedAt) > evictionRest),
 		})
 	}
+	voters := len(current.assignmentOf(p.office.self).Voters())
 	for _, member := range current.members {
 		history := p.members[member.ID]
 		m := membership.Member{ID: member.ID, Node: member.Node, Name: member.Name, Learner: member.Learner, Age: now.Sub(history.firstSeen)}
@@ -157,6 +192,9 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 			m.Silent = now.Sub(history.lastUp)
 		}
 		m.CaughtUp, m.Forfeit = judgeSeat(member, history.up, nodes)
+		// A sole voter that leaves must first be succeeded, which its role brings about.
+		record, _ := current.registry.Node(member.Node)
+		m.Forfeit = m.Forfeit && member.Node != p.office.self || record.Leaving != nil && (member.Learner || voters > 1)
 		view.Members = append(view.Members, m)
 	}
 	return view

@@ -9,16 +9,21 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
+
+// hungAfter leaves the slowest machine time to read a full database.
+const hungAfter = 3 * time.Minute
 
 // SeatKeeper runs etcd for as long as the node has a seat in it.
 type SeatKeeper struct {
@@ -34,7 +39,11 @@ type SeatKeeper struct {
 	Etcd         *watch.Value[datastore.Status]
 	Health       *health.Reporter
 
-	record seatRecord
+	// changing is held while the record or the data changes.
+	changing sync.Mutex
+	record   seatRecord
+	// answeredAt is when etcd last answered, or had a reason not to.
+	answeredAt time.Time
 }
 
 func (k *SeatKeeper) file() state.File[seatRecord] {
@@ -54,6 +63,7 @@ func (k *SeatKeeper) Load() (err error) {
 // Run converges on the seat that the leader assigns.
 func (k *SeatKeeper) Run(ctx context.Context) error {
 	for {
+		k.changing.Lock()
 		self, selfChanged := k.Self.Watch()
 		// In this order, an admitted node never acts on an assignment from before it was admitted.
 		contact, contactChanged := k.Contact.Watch()
@@ -61,19 +71,26 @@ func (k *SeatKeeper) Run(ctx context.Context) error {
 		around, aroundChanged := k.Surroundings.Watch()
 		etcd, etcdChanged := k.Etcd.Watch()
 
+		if contact.Removed {
+			assignment.Members = nil
+		}
+
 		err := k.converge(ctx, seatView{k.record, self, assignment, contact.Admitted && assignment.ClusterID != "", etcd}, around)
-		if ctx.Err() != nil {
-			return nil
+		if err == nil {
+			err = k.restartIfHung(ctx, etcd, contact.Leader.IsValid() || len(assignment.Members) <= 1)
 		}
 		_, crashing := errors.AsType[*units.CrashLoop](err)
 		// A full disk crashes etcd too, and a fresh copy would not fit either.
 		k.report(crashing && k.record.HoldsData && !self.Has(health.DiskFull))
-		k.Health.Set(etcdCondition(err))
-
 		pause := 10 * time.Second
 		if err != nil || k.record.PeerName != "" && !etcd.Up() {
 			pause = time.Second
 		}
+		k.changing.Unlock()
+		if ctx.Err() != nil {
+			return nil
+		}
+		k.Health.Set(etcdCondition(err))
 		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged) {
 			return nil
 		}
@@ -98,7 +115,13 @@ func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Su
 	if next.PeerName == "" || view.self.Moved {
 		return k.Units.Stop(ctx, datastore.Unit)
 	}
-
+	if ready, err := k.finishRebirth(); !ready {
+		return err
+	}
+	_, diskSize, err := host.DiskSpace(k.Dir)
+	if err != nil {
+		return err
+	}
 	ca, own, err := k.Keys.EtcdCredentials(k.Key, next.PeerName)
 	if err != nil {
 		return err
@@ -106,6 +129,7 @@ func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Su
 	config := datastore.Config{
 		PeerName:  next.PeerName,
 		DataDir:   k.dataDir(),
+		Quota:     datastore.QuotaFor(diskSize),
 		Start:     next.start(),
 		Addresses: peerAddresses(view.self, view.assignment, around),
 	}
@@ -117,6 +141,21 @@ func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Su
 		return err
 	}
 	return k.Units.Ensure(ctx, spec)
+}
+
+// restartIfHung restarts an etcd that runs and never answers. Without a quorum that is no fault of its own.
+func (k *SeatKeeper) restartIfHung(ctx context.Context, etcd datastore.Status, quorum bool) error {
+	if etcd.Member != 0 || !quorum || !k.record.HoldsData || !k.Units.Configured(datastore.Unit) || k.answeredAt.IsZero() {
+		k.answeredAt = time.Now()
+	}
+	switch silence := time.Since(k.answeredAt); {
+	case silence > hungAfter:
+		slog.Warn("restarting etcd, which does not answer")
+		return k.Units.Stop(ctx, datastore.Unit)
+	case silence > hungAfter/6:
+		return errors.New("etcd runs but does not answer, and is restarted if that lasts")
+	}
+	return nil
 }
 
 // clearData makes room for another seat. Data that ever served is set aside, never deleted.
@@ -133,7 +172,7 @@ func (k *SeatKeeper) clearData(ctx context.Context) error {
 
 func (k *SeatKeeper) report(broken bool) {
 	k.Self.Update(func(r *peer.Report) {
-		r.Seat = peer.Seat{PeerName: k.record.PeerName, HoldsData: k.record.HoldsData}
+		r.Seat = peer.Seat{PeerName: k.record.PeerName, HoldsData: k.record.HoldsData, Rebirth: k.record.Rebirth}
 		r.Seat.Broken = k.record.PeerName != "" && (broken || r.Moved)
 	})
 }

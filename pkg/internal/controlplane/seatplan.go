@@ -17,6 +17,8 @@ type seatRecord struct {
 	// HoldsData is written before the seat votes or leads. From then on etcd
 	// never starts with it from nothing.
 	HoldsData bool `json:"holdsData,omitempty"`
+	// Rebirth marks a seat whose data `recover` or `restore` made.
+	Rebirth peer.Rebirth `json:"rebirth,omitzero"`
 	// Former is the seat held before. It is never taken again.
 	Former string `json:"former,omitempty"`
 }
@@ -48,7 +50,7 @@ func nextSeat(v seatView, newPeerName func() string) seatRecord {
 	assigned, isAssigned := v.assignment.MemberOn(v.self.ID)
 	if held.PeerName != "" {
 		// etcd takes any 403 for its removal, so only the leader's word ends a seat.
-		if v.confirmed && assigned.PeerName != held.PeerName {
+		if v.confirmed && assigned.PeerName != held.PeerName && v.assignment.Lineage.Epoch >= held.Rebirth.Epoch {
 			return seatRecord{Former: held.PeerName}
 		}
 		held.HoldsData = held.HoldsData || v.etcd.Member != 0 && (held.Founder || v.etcd.Member == assigned.ID)

@@ -17,6 +17,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
@@ -66,6 +68,11 @@ func (s Status) Up() bool { return s.Leader != 0 }
 // Leads reports whether the member believes that it is the leader.
 func (s Status) Leads() bool { return s.Up() && s.Leader == s.Member }
 
+// IsTimeout tells a member that is slow from one that is not there.
+func IsTimeout(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.DeadlineExceeded
+}
+
 // Status asks this node's member.
 func (c *Client) Status(ctx context.Context) (Status, error) { return c.StatusAt(ctx, loopback) }
 
@@ -81,7 +88,7 @@ func (c *Client) StatusAt(ctx context.Context, address netip.Addr) (Status, erro
 func (c *Client) rawStatus(ctx context.Context, address netip.Addr) (*etcdserverpb.StatusResponse, error) {
 	return call(ctx, c, address, func(ctx context.Context, etcd *clientv3.Client) (*etcdserverpb.StatusResponse, error) {
 		// The library's own Status dials anew for each call.
-		return etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
+		return etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{}, grpc.WaitForReady(false))
 	})
 }
 

@@ -30,6 +30,8 @@ const (
 type Config struct {
 	PeerName string `json:"peerName"`
 	DataDir  string `json:"dataDir"`
+	// Quota bounds the database, in bytes.
+	Quota int64 `json:"quota"`
 	// Start says what an empty DataDir means.
 	Start Start `json:"start"`
 	// Members are the peer names that a joining member expects, its own too.
@@ -55,11 +57,23 @@ const (
 // Spec returns the unit for a member. Only a new identity restarts it.
 func Spec(config Config, ca []byte, own pki.KeyPair) (units.Spec, error) {
 	encoded, err := state.Encode(configFormat, config)
-	spec := units.Spec{Name: Unit, Files: []units.File{{Name: configFile, Content: encoded, Live: true}}}
+	spec := units.Spec{Name: Unit}
+	spec.AddLive(configFile, encoded)
 	spec.Add(caFile, ca)
 	spec.Add(certFile, own.Cert)
 	spec.Add(keyFile, own.Key)
 	return spec, err
+}
+
+// QuotaFor returns how large the database may grow on a disk. It needs room
+// beside it for its log, a snapshot and its own defragmented copy, and on a
+// 32-bit machine it must fit into the address space.
+func QuotaFor(diskSize uint64) int64 {
+	largest := uint64(2 << 30)
+	if strconv.IntSize == 32 {
+		largest = 512 << 20
+	}
+	return int64(min(max(diskSize/8, 128<<20), largest))
 }
 
 // NewPeerName returns a name for one membership of a node. Peer URLs hold names

@@ -42,6 +42,19 @@ type ClusterRecord struct {
 	ID            string           `json:"id"`
 	Settings      cluster.Settings `json:"settings"`
 	SealedSecrets []byte           `json:"sealedSecrets"`
+	Lineage       cluster.Lineage  `json:"lineage,omitzero"`
+	// RebornOn is the seat with which the current epoch began.
+	RebornOn string `json:"rebornOn,omitempty"`
+	// Removed keeps machines that still have their seed from joining again.
+	Removed []Tombstone `json:"removed,omitempty"`
+}
+
+// Tombstone is a node that the operator removed.
+type Tombstone struct {
+	ID   cluster.NodeID `json:"id"`
+	Name string         `json:"name"`
+	// Reset tells the machine to wipe itself, after which it joins as a new node.
+	Reset bool `json:"reset,omitempty"`
 }
 
 // NodeRecord binds a name to an ID, and remembers the rest for when the node is silent.
@@ -55,11 +68,28 @@ type NodeRecord struct {
 	Address  netip.Addr       `json:"address,omitzero"`
 	Arch     string           `json:"arch"`
 	Version  string           `json:"version"`
+
+	// Vacant marks a voter from a backup that has not been heard since. Its name goes to whoever asks for it.
+	Vacant bool `json:"vacant,omitempty"`
+	// Leaving is set from `node remove` until the node has no seat left.
+	Leaving *Tombstone `json:"leaving,omitempty"`
+	// EndBoot is set from `node reboot` until the node is Ready in another boot.
+	EndBoot string `json:"endBoot,omitempty"`
+	// Uncordon says that it was the reboot that cordoned the node.
+	Uncordon bool `json:"uncordon,omitempty"`
 }
 
 // Node returns the record of an ID.
 func (r Registry) Node(id cluster.NodeID) (NodeRecord, bool) {
 	if i := slices.IndexFunc(r.Nodes, func(n NodeRecord) bool { return n.ID == id }); i >= 0 {
+		return r.Nodes[i], true
+	}
+	return NodeRecord{}, false
+}
+
+// Named returns the record that has a name.
+func (r Registry) Named(name string) (NodeRecord, bool) {
+	if i := slices.IndexFunc(r.Nodes, func(n NodeRecord) bool { return n.Name == name }); i >= 0 {
 		return r.Nodes[i], true
 	}
 	return NodeRecord{}, false

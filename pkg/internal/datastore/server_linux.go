@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -105,7 +104,7 @@ func embedConfig(config Config, secretsDir string) *embed.Config {
 	c.TlsMinVersion = "TLS1.3"
 
 	c.MaxLearners = membership.MaxLearners
-	c.QuotaBackendBytes = quota()
+	c.QuotaBackendBytes = config.Quota
 	c.EnableGRPCGateway = false
 	// The API server waits for these before it serves a consistent read from its cache.
 	c.WatchProgressNotifyInterval = 5 * time.Second
@@ -113,12 +112,4 @@ func embedConfig(config Config, secretsDir string) *embed.Config {
 	c.WarningUnaryRequestDuration = 2 * time.Second
 	c.LogLevel = "warn"
 	return c
-}
-
-// quota is smaller where the database must fit into 32 bits of address space.
-func quota() int64 {
-	if strconv.IntSize == 32 {
-		return 512 << 20
-	}
-	return 2 << 30
 }

@@ -18,6 +18,7 @@ const (
 	WaitingForCluster  Code = "WaitingForCluster"
 	Founding           Code = "Founding"
 	RangeOverlap       Code = "RangeOverlap"
+	Removed            Code = "Removed"
 	DiskMoved          Code = "DiskMoved"
 	EtcdFailing        Code = "EtcdFailing"
 	NoQuorum           Code = "NoQuorum"
@@ -33,6 +34,7 @@ const (
 const (
 	DiskFull          Code = "DiskFull"
 	DiskSlow          Code = "DiskSlow"
+	EtcdFull          Code = "EtcdFull"
 	TwoClusters       Code = "TwoClusters"
 	SeedRejected      Code = "SeedRejected"
 	SettingRefused    Code = "SettingRefused"
@@ -51,15 +53,15 @@ const (
 // blocking is in the order of a boot, so that each may be the cause of all after it.
 var blocking = []Code{
 	SeedMissing, SeedInvalid, StateUnreadable, NoAddress, WrongToken, SeedsDisagree, PledgeStranded,
-	WaitingForMachines, WaitingForCluster, Founding, RangeOverlap, DiskMoved, EtcdFailing, NoQuorum,
+	WaitingForMachines, WaitingForCluster, Founding, RangeOverlap, Removed, DiskMoved, EtcdFailing, NoQuorum,
 	JoinFailed, ClockSkew, UnitFailing, ImagesFailing, APIUnreachable, NodeNotReady,
 }
 
 func (c Code) blocks() bool { return slices.Contains(blocking, c) }
 
 func (c Code) rank() int {
-	if c == DiskFull {
-		return -1 // It can be the cause of anything, and hides nothing.
+	if c == DiskFull || c == DiskSlow {
+		return -1 // They can be the cause of anything, and hide nothing.
 	}
 	if i := slices.Index(blocking, c); i >= 0 {
 		return i

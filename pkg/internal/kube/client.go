@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,6 +53,9 @@ const fromCache = "0"
 func (c *Client) Node(ctx context.Context, name string) (corev1.Node, error) {
 	var node corev1.Node
 	found, err := c.nodes().Get(ctx, name, metav1.GetOptions{ResourceVersion: fromCache})
+	if apierrors.IsNotFound(err) {
+		found, err = c.nodes().Get(ctx, name, metav1.GetOptions{}) // The cache may lag.
+	}
 	if err == nil {
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &node)
 	}
@@ -68,13 +72,12 @@ func (c *Client) OurNodes(ctx context.Context) ([]corev1.Node, error) {
 	return nodes.Items, err
 }
 
-// SetNodeLabel adds a label with an empty value to a Node, or removes it.
-func (c *Client) SetNodeLabel(ctx context.Context, name, label string, present bool) error {
-	value := "null"
-	if present {
-		value = `""`
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%s:%s}}}`, encode(label), value)
+// SetNodeLabels sets some labels of a Node. A nil value removes its label.
+func (c *Client) SetNodeLabels(ctx context.Context, name string, labels map[string]*string) error {
+	return c.patchNode(ctx, name, fmt.Appendf(nil, `{"metadata":{"labels":%s}}`, encode(labels)))
+}
+
+func (c *Client) patchNode(ctx context.Context, name string, patch []byte) error {
 	_, err := c.nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }

@@ -37,7 +37,8 @@ type ControlPlane struct {
 	Issue func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair
 }
 
-// APIServer returns the API server's unit.
+// APIServer returns the API server's unit. It reloads its leaves by itself, which
+// matters because all voters renew theirs in the same moment.
 func (c ControlPlane) APIServer() units.Spec {
 	s := units.Spec{Name: APIServerUnit}
 	serving := c.Issue("apiserver", c.Secrets.ClusterCA, pki.APIServer(c.Settings, c.Address))
@@ -47,8 +48,8 @@ func (c ControlPlane) APIServer() units.Spec {
 	s.Args = []string{
 		"--advertise-address=" + c.Address.String(),
 		fmt.Sprintf("--secure-port=%d", cluster.APIServerPort),
-		"--tls-cert-file=" + s.Add("serving.crt", serving.Cert),
-		"--tls-private-key-file=" + s.Add("serving.key", serving.Key),
+		"--tls-cert-file=" + s.AddLive("serving.crt", serving.Cert),
+		"--tls-private-key-file=" + s.AddLive("serving.key", serving.Key),
 		"--client-ca-file=" + s.Add("ca.crt", c.Secrets.ClusterCA.Cert),
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction",
@@ -63,8 +64,8 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--encryption-provider-config=" + s.Add("encryption.json", encode(c.encryption())),
 
 		"--kubelet-certificate-authority=" + s.Add("kubelet-ca.crt", c.Secrets.KubeletCA.Cert),
-		"--kubelet-client-certificate=" + s.Add("kubelet-client.crt", toKubelet.Cert),
-		"--kubelet-client-key=" + s.Add("kubelet-client.key", toKubelet.Key),
+		"--kubelet-client-certificate=" + s.AddLive("kubelet-client.crt", toKubelet.Cert),
+		"--kubelet-client-key=" + s.AddLive("kubelet-client.key", toKubelet.Key),
 		"--kubelet-preferred-address-types=InternalIP",
 
 		"--service-account-issuer=https://kubernetes.default.svc." + cluster.Domain,
@@ -76,8 +77,8 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--requestheader-username-headers=X-Remote-User",
 		"--requestheader-group-headers=X-Remote-Group",
 		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
-		"--proxy-client-cert-file=" + s.Add("front-proxy.crt", frontProxy.Cert),
-		"--proxy-client-key-file=" + s.Add("front-proxy.key", frontProxy.Key),
+		"--proxy-client-cert-file=" + s.AddLive("front-proxy.crt", frontProxy.Cert),
+		"--proxy-client-key-file=" + s.AddLive("front-proxy.key", frontProxy.Key),
 		"--enable-aggregator-routing=true",
 
 		// Open watches would otherwise hold a stopping server for a minute.

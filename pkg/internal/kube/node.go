@@ -4,12 +4,12 @@ import (
 	_ "embed"
 	"maps"
 	"net/netip"
-	"slices"
 	"strings"
 	"text/template"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	proxyv1 "k8s.io/kube-proxy/config/v1alpha1"
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 
@@ -99,6 +99,8 @@ func (n Node) Kubelet() units.Spec {
 		FailSwapOn:               new(false),
 		FailCgroupV1:             new(!n.CgroupV1),
 		OOMScoreAdj:              n.oomScore(),
+		// A full disk evicts nobody: it is rarely the evicted pod that filled it, and etcd has its own reserve.
+		EvictionHard: map[string]string{"memory.available": "100Mi"},
 		// These chains are for iptables, which the image does not have.
 		MakeIPTablesUtilChains: new(false),
 	}
@@ -111,23 +113,20 @@ func (n Node) Kubelet() units.Spec {
 		"--kubeconfig=" + s.Add("kubeconfig", n.Access().Kubeconfig("local")),
 		"--hostname-override=" + n.Name,
 		"--node-ip=" + n.Address.String(),
-		"--node-labels=" + n.labels(),
+		"--node-labels=" + n.Labels().String(),
 	}
 	return s
 }
 
-func (n Node) labels() string {
-	labels := map[string]string{}
-	maps.Copy(labels, n.Seed.Labels)
-	labels[IDLabel] = string(n.ID)
+// Labels returns the labels that the node gives itself.
+func (n Node) Labels() labels.Set {
+	set := labels.Set{}
+	maps.Copy(set, n.Seed.Labels)
+	set[IDLabel] = string(n.ID)
 	if n.Seed.Zone != "" {
-		labels[corev1.LabelTopologyZone] = n.Seed.Zone
+		set[corev1.LabelTopologyZone] = n.Seed.Zone
 	}
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
-	}
-	return strings.Join(pairs, ",")
+	return set
 }
 
 // oomScore is nil for the component's own default.

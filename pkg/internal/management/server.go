@@ -29,7 +29,9 @@ type Server struct {
 	TLS    *tls.Config
 	Client *peer.Client
 	// Leader answers peer.ErrNotLeader for as long as the node does not lead.
-	Leader       *controlplane.Leader
+	Leader *controlplane.Leader
+	// Rescue is nil on a node with a worker token.
+	Rescue       *controlplane.Rescue
 	Self         *watch.Value[peer.Report]
 	Assignment   *watch.Value[peer.Assignment]
 	Contact      *watch.Value[peer.Contact]
@@ -63,6 +65,17 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST "+peer.RouteCheckIn, peer.Command(s.Keys, s.Leader.CheckIn))
 	mux.Handle("POST "+peer.RouteCredentials, peer.Command(s.Keys, s.Leader.Credentials))
 	mux.Handle("POST "+peer.RouteKubeconfig, peer.Query(s.Keys, s.kubeconfig))
+	if s.Rescue != nil {
+		for route, handler := range map[string]http.Handler{
+			"GET " + peer.RouteBackup:   peer.Output(s.Keys, s.Rescue.Backup),
+			"POST " + peer.RouteRestore: peer.Intake(s.Keys, s.Rescue.Restore),
+			"POST " + peer.RouteRecover: peer.Command(s.Keys, s.Rescue.Recover),
+			"POST " + peer.RouteRemove:  peer.Command(s.Keys, s.Leader.Remove),
+			"POST " + peer.RouteReboot:  peer.Command(s.Keys, s.Leader.Reboot),
+		} {
+			mux.Handle(route, peer.FullOnly(s.Keys, handler))
+		}
+	}
 	return mux
 }
 
@@ -97,6 +110,9 @@ func (s *Server) kubeconfig(ctx context.Context, caller peer.Caller, query url.V
 		return kubeconfig, err
 	}
 	leader, ok := s.forwardTo(query)
+	if ok && !s.Keys.IsFull() {
+		return kubeconfig, fmt.Errorf("this node has a worker seed; ask the leader, at %s", leader)
+	}
 	if !ok {
 		return kubeconfig, errors.New("the cluster has no leader yet; `nodeinit status` says why")
 	}

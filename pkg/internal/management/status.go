@@ -36,6 +36,7 @@ func ownView(self peer.Sighting, assignment peer.Assignment, around peer.Surroun
 func summarize(assignment peer.Assignment, leader string, nodes []peer.Sighting) api.Status {
 	status := api.Status{
 		ClusterID: assignment.ClusterID,
+		Epoch:     assignment.Lineage.Epoch,
 		Leader:    leader,
 		VIP:       api.VIP{Address: text(assignment.Settings.VIP)},
 		DNS:       text(assignment.Settings.DNSAddress()),
@@ -55,7 +56,8 @@ func describe(assignment peer.Assignment, seen peer.Sighting) api.Node {
 	member, assigned := assignment.MemberOn(seen.ID)
 	node := api.Node{
 		Name: seen.Name, ID: string(seen.ID), Address: text(seen.Address), Arch: seen.Arch, Version: seen.Version,
-		Role: api.RoleWorker, Voter: assigned && !member.Learner, Conditions: []api.Condition{},
+		Boot: seen.Boot, Role: api.RoleWorker, Voter: assigned && !member.Learner, Conditions: []api.Condition{},
+		MayVote: seen.Full && seen.Fitness.Role.MayVote(),
 	}
 	switch {
 	case node.Voter:
@@ -67,7 +69,7 @@ func describe(assignment peer.Assignment, seen peer.Sighting) api.Node {
 		node.Conditions = append(node.Conditions, api.Condition{
 			Code:   string(health.NodeSilent),
 			Cause:  "the node does not answer",
-			Remedy: "Check its power and its cable.",
+			Remedy: "Check its power and its cable. If it is gone for good, run `nodeinit node remove " + seen.Name + "`.",
 		})
 		return node
 	}

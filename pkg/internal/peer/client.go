@@ -61,7 +61,8 @@ type Answer[T any] struct {
 
 // Trusted returns the body of an answer that came from a holder of the full token.
 func Trusted[T any](answer Answer[T], err error) (T, error) {
-	if err == nil && !answer.From.Full {
+	// A refusal counts no more than an answer: some make a node start over.
+	if answer.From.ID != "" && !answer.From.Full {
 		var none T
 		return none, ErrNotTrusted
 	}
@@ -79,40 +80,64 @@ func Post[Out, In any](ctx context.Context, c *Client, host, route string, messa
 	if err != nil {
 		return Answer[Out]{}, err
 	}
-	return call[Out](ctx, c, http.MethodPost, host, route, encoded)
+	return call[Out](ctx, c, http.MethodPost, host, route, bytes.NewReader(encoded))
 }
 
-func call[Out any](ctx context.Context, c *Client, method, host, route string, body []byte) (Answer[Out], error) {
-	var answer Answer[Out]
-	target := "https://" + net.JoinHostPort(host, strconv.Itoa(cluster.ManagementPort)) + route
-	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+func call[Out any](ctx context.Context, c *Client, method, host, route string, body io.Reader) (Answer[Out], error) {
+	response, from, err := c.open(ctx, method, host, route, body)
+	answer := Answer[Out]{From: from}
 	if err != nil {
 		return answer, err
+	}
+	defer response.Close()
+	if err := json.NewDecoder(io.LimitReader(response, maxAnswerSize)).Decode(&answer.Body); err != nil {
+		return answer, fmt.Errorf("unreadable answer: %w", plainError(err))
+	}
+	// Only a connection that was read to its end is used again.
+	_, _ = io.CopyN(io.Discard, response, 512)
+	return answer, nil
+}
+
+// Upload sends a file.
+func Upload[Out any](ctx context.Context, c *Client, host, route string, file io.Reader) (Answer[Out], error) {
+	return call[Out](ctx, c, http.MethodPost, host, route, file)
+}
+
+// Download copies what a route answers.
+func (c *Client) Download(ctx context.Context, host, route string, to io.Writer) error {
+	response, _, err := c.open(ctx, http.MethodGet, host, route, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Close()
+	_, err = io.Copy(to, response)
+	return plainError(err)
+}
+
+func (c *Client) open(ctx context.Context, method, host, route string, body io.Reader) (io.ReadCloser, Caller, error) {
+	target := "https://" + net.JoinHostPort(host, strconv.Itoa(cluster.ManagementPort)) + route
+	request, err := http.NewRequestWithContext(ctx, method, target, body)
+	if err != nil {
+		return nil, Caller{}, err
 	}
 	stamp(request.Header)
 	response, err := c.http.Do(request)
 	if err != nil {
-		return answer, plainError(err)
+		return nil, Caller{}, plainError(err)
+	}
+	from, err := identify(c.keys, response.TLS, response.Header)
+	if err == nil && response.StatusCode == http.StatusOK {
+		return response.Body, from, nil
 	}
 	defer response.Body.Close()
-	if answer.From, err = identify(c.keys, response.TLS, response.Header); err != nil {
-		return answer, err
-	}
-	encoded, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerSize))
 	if err != nil {
-		return answer, plainError(err)
+		return nil, from, err
 	}
-	if response.StatusCode != http.StatusOK {
-		refusal := &Refusal{Status: response.StatusCode}
-		if json.Unmarshal(encoded, refusal) != nil {
-			refusal.Reason = response.Status
-		}
-		return answer, refusal
+	refusal := &Refusal{Status: response.StatusCode}
+	if json.NewDecoder(io.LimitReader(response.Body, maxMessageSize)).Decode(refusal) != nil {
+		refusal.Reason = response.Status
 	}
-	if err := json.Unmarshal(encoded, &answer.Body); err != nil {
-		return answer, fmt.Errorf("unreadable answer: %w", err)
-	}
-	return answer, nil
+	return nil, from, refusal
 }
 
 // plainError drops the URL and the port numbers, which tell a reader nothing

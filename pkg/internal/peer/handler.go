@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -44,6 +45,8 @@ func (r *Refusal) Is(target error) bool {
 var (
 	ErrNotLeader = &Refusal{http.StatusServiceUnavailable, "NotLeader", "it is not the leader"}
 	ErrDuplicate = &Refusal{http.StatusConflict, "Duplicate", "another machine runs with this node's identity"}
+	ErrRemoved   = &Refusal{http.StatusGone, "Removed", "this node was removed from the cluster"}
+	ErrReset     = &Refusal{http.StatusGone, "Reset", "this node was told to wipe itself"}
 	ErrForbidden = &Refusal{http.StatusForbidden, "Forbidden", pki.ErrWorkerToken.Error()}
 )
 
@@ -65,6 +68,45 @@ func Command[In, Out any](keys *pki.Keyring, serve func(context.Context, Caller,
 	})
 }
 
+// Intake serves a route that takes a file.
+func Intake[Out any](keys *pki.Keyring, serve func(context.Context, Caller, io.Reader) (Out, error)) http.HandlerFunc {
+	return handle(keys, func(r *http.Request, caller Caller) (Out, error) { return serve(r.Context(), caller, r.Body) })
+}
+
+// Output serves a route that answers with a file.
+func Output(keys *pki.Keyring, serve func(context.Context, io.Writer) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		out := &countingWriter{Writer: w}
+		switch err := serve(r.Context(), out); {
+		case err != nil && out.written > 0:
+			panic(http.ErrAbortHandler) // The status has been sent; only a broken connection can tell.
+		case err != nil:
+			refuse(w, err)
+		}
+	}
+}
+
+type countingWriter struct {
+	io.Writer
+	written int64
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	c.written += int64(len(p))
+	return c.Writer.Write(p)
+}
+
+// FullOnly keeps holders of a worker token from a route.
+func FullOnly(keys *pki.Keyring, next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if caller, err := identify(keys, r.TLS, r.Header); err != nil || !caller.Full {
+			refuse(w, ErrForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
 // BadRequest refuses a message that will never succeed.
 func BadRequest(format string, args ...any) error {
 	return &Refusal{Status: http.StatusBadRequest, Reason: fmt.Sprintf(format, args...)}
@@ -77,19 +119,27 @@ func handle[Out any](keys *pki.Keyring, serve func(*http.Request, Caller) (Out, 
 		if err == nil {
 			answer, err = serve(r, caller)
 		}
-		stamp(w.Header())
-		w.Header().Set("Content-Type", "application/json")
-		if err == nil {
-			_ = json.NewEncoder(w).Encode(answer) // It fails only if the caller has gone.
+		if err != nil {
+			refuse(w, err)
 			return
 		}
-		refusal, ok := errors.AsType[*Refusal](err)
-		if !ok {
-			refusal = &Refusal{Status: http.StatusServiceUnavailable, Reason: err.Error()}
-		}
-		w.WriteHeader(refusal.Status)
-		_ = json.NewEncoder(w).Encode(refusal)
+		reply(w, http.StatusOK, answer)
 	}
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	refusal, ok := errors.AsType[*Refusal](err)
+	if !ok {
+		refusal = &Refusal{Status: http.StatusServiceUnavailable, Reason: err.Error()}
+	}
+	reply(w, refusal.Status, refusal)
+}
+
+func reply[T any](w http.ResponseWriter, status int, body T) {
+	stamp(w.Header())
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the caller has gone.
 }
 
 func stamp(header http.Header) { header.Set(timeHeader, time.Now().UTC().Format(time.RFC3339Nano)) }

@@ -14,13 +14,22 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 )
 
-// The routes. Every node serves the first; the rest are answered by the leader.
+// The routes that each node answers for itself.
 const (
-	RouteNode        = "/v1/node"
+	RouteNode    = "/v1/node"
+	RouteRestore = "/v1/restore"
+	RouteRecover = "/v1/recover"
+)
+
+// The routes that the leader answers.
+const (
 	RouteCheckIn     = "/v1/check-in"
 	RouteCredentials = "/v1/credentials"
 	RouteStatus      = "/v1/status"
 	RouteKubeconfig  = "/v1/kubeconfig"
+	RouteBackup      = "/v1/backup"
+	RouteRemove      = "/v1/remove"
+	RouteReboot      = "/v1/reboot"
 )
 
 // Report is what a node says about itself. Each field has one owner in the daemon.
@@ -39,6 +48,9 @@ type Report struct {
 	InitialNodes int             `json:"initialNodes,omitempty"`
 	Founding     founding.Record `json:"founding,omitzero"`
 	ClusterID    string          `json:"clusterID,omitempty"`
+	Lineage      cluster.Lineage `json:"lineage,omitzero"`
+	// Boot is new each time that the machine starts.
+	Boot string `json:"boot,omitempty"`
 	// Contacts are the addresses of etcd's members, as far as the node knows them.
 	Contacts []netip.Addr `json:"contacts,omitempty"`
 	// Moved is true while the disk is on other hardware and may be a copy.
@@ -62,13 +74,22 @@ func (r Report) Has(code health.Code) bool {
 
 // Adopt makes the report agree with an assignment.
 func (r *Report) Adopt(a Assignment) {
-	r.ClusterID, r.Name, r.Contacts = a.ClusterID, a.Name, nil
+	r.ClusterID, r.Lineage, r.Name, r.Contacts = a.ClusterID, a.Lineage, a.Name, nil
 	for _, member := range a.Members {
 		if member.Address.IsValid() {
 			r.Contacts = append(r.Contacts, member.Address)
 		}
 	}
 }
+
+// Outdates reports whether this is a later state of the other's cluster, or of one that replaced it.
+func (r Report) Outdates(other Report) bool {
+	related := r.ClusterID == other.ClusterID || slices.Contains(r.Lineage.Replaces, other.ClusterID)
+	return related && r.Lineage.Compare(other.Lineage) > 0
+}
+
+// Reborn reports whether the node has rebuilt etcd, and has yet to check in with itself.
+func (r Report) Reborn() bool { return r.Seat.Rebirth.Epoch > r.Lineage.Epoch }
 
 // Seat is a node's place in etcd. The zero Seat is none.
 type Seat struct {
@@ -77,6 +98,32 @@ type Seat struct {
 	HoldsData bool `json:"holdsData,omitempty"`
 	// Broken is true while etcd cannot run on that data.
 	Broken bool `json:"broken,omitempty"`
+	// Rebirth is set on a seat that `recover` or `restore` made.
+	Rebirth Rebirth `json:"rebirth,omitzero"`
+}
+
+// Rebirth is the order to go on from saved data, as a new etcd cluster of one.
+type Rebirth struct {
+	Epoch int64 `json:"epoch"`
+	// Replaces is the cluster that the node was in until then, if any.
+	Replaces string `json:"replaces,omitempty"`
+	// FromBackup is true if the data came from a file, whose voters are probably gone.
+	FromBackup bool `json:"fromBackup,omitempty"`
+}
+
+// NodeOrder is the message of RouteRemove and RouteReboot.
+type NodeOrder struct {
+	Name string `json:"name"`
+	// Reset makes a removed machine wipe itself and come back blank.
+	Reset bool `json:"reset,omitempty"`
+	// Force skips the drain, and lets the only voter reboot.
+	Force bool `json:"force,omitempty"`
+}
+
+// Recovered is the answer on RouteRecover and RouteRestore.
+type Recovered struct {
+	// Epoch is the least that the cluster will have once it is back. It is zero if only a pledge was released.
+	Epoch int64 `json:"epoch"`
 }
 
 // CheckIn is what every node sends the leader, for as long as it runs.
@@ -101,6 +148,9 @@ type Assignment struct {
 	Name      string           `json:"name"`
 	Settings  cluster.Settings `json:"settings"`
 	Members   []Member         `json:"members"`
+	Lineage   cluster.Lineage  `json:"lineage,omitzero"`
+	// EndBoot orders a reboot, if it is the node's current Boot.
+	EndBoot string `json:"endBoot,omitempty"`
 }
 
 // Member is a member of etcd.

@@ -48,6 +48,8 @@ type Contact struct {
 	Leader netip.Addr
 	// Admitted is true once a leader has accepted the node since the daemon started.
 	Admitted bool
+	// Removed is true once the leader has said that the operator removed the node.
+	Removed bool
 	// ClockOffset is how far the leader's clock is ahead. Small offsets are zero.
 	ClockOffset time.Duration
 }

@@ -61,7 +61,10 @@ func (k *Keyring) WorkerToken() string {
 }
 
 // Fingerprint is equal for all seeds of one cluster, and gives nothing away.
-func (k *Keyring) Fingerprint() string { return tokenEncoding.EncodeToString(k.controlPub) }
+// A worker token carries the control key whatever the name, so the worker key is part of it.
+func (k *Keyring) Fingerprint() string {
+	return tokenEncoding.EncodeToString(slices.Concat(k.controlPub, publicOf(k.workerKey)))
+}
 
 // Seal encrypts data that only the full token opens. The purpose must be given again to open it.
 func (k *Keyring) Seal(purpose string, plain []byte) ([]byte, error) {

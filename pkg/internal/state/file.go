@@ -145,3 +145,14 @@ func SetAside(path string) error {
 		}
 	}
 }
+
+// SyncTree makes durable a folder that other code wrote.
+func SyncTree(root string) error {
+	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return syncDir(path) // It serves for files as well.
+	})
+	return errors.Join(err, syncDir(filepath.Dir(root)))
+}

@@ -130,11 +130,21 @@ func (m *Manager) connect() (*dbus.Conn, error) {
 
 // Start starts a unit that takes no configuration from the daemon.
 func (m *Manager) Start(ctx context.Context, name Name) error {
+	return m.start(ctx, name.service(), "replace")
+}
+
+// Reboot has systemd stop everything in order and start the machine again.
+func (m *Manager) Reboot(ctx context.Context) error {
+	slog.Info("rebooting")
+	return m.start(ctx, "reboot.target", "replace-irreversibly")
+}
+
+func (m *Manager) start(ctx context.Context, unit, mode string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	bus, err := m.connect()
 	if err == nil {
-		_, err = bus.StartUnitContext(ctx, name.service(), "replace", nil)
+		_, err = bus.StartUnitContext(ctx, unit, mode, nil)
 	}
 	return err
 }

@@ -45,6 +45,12 @@ func (s *Spec) Add(name string, content []byte) string {
 	return s.Name.Path(name)
 }
 
+// AddLive adds a file that the program reads again by itself, and returns its path.
+func (s *Spec) AddLive(name string, content []byte) string {
+	s.Files = append(s.Files, File{Name: name, Content: content, Live: true})
+	return s.Name.Path(name)
+}
+
 // digest changes when the unit must be restarted.
 func (s Spec) digest() []byte {
 	sum := sha256.New()

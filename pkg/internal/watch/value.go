@@ -89,20 +89,28 @@ func Wait(ctx context.Context, timeout time.Duration, changes ...<-chan struct{}
 // While runs a duty for as long as the value is accepted, again and again: a
 // role is the lifetime of a context. It ends with ctx or the duty's own error.
 func While[T any](ctx context.Context, v *Value[T], accept func(T) bool, duty func(context.Context) error) error {
-	for ctx.Err() == nil {
-		if _, err := v.Await(ctx, accept); err != nil {
-			break
+	return Each(ctx, v, accept, func(ctx context.Context, _ bool) error { return duty(ctx) })
+}
+
+// Each runs a duty for each key that the value takes on, other than the zero
+// key, and for as long as it keeps that key.
+func Each[T any, K comparable](ctx context.Context, v *Value[T], keyOf func(T) K, duty func(context.Context, K) error) error {
+	var none K
+	for {
+		value, _ := v.Await(ctx, func(value T) bool { return keyOf(value) != none })
+		if ctx.Err() != nil {
+			return nil
 		}
+		key := keyOf(value)
 		term, end := context.WithCancel(ctx)
 		go func() {
-			_, _ = v.Await(term, func(value T) bool { return !accept(value) })
+			_, _ = v.Await(term, func(value T) bool { return keyOf(value) != key })
 			end()
 		}()
-		if err := duty(term); err != nil && term.Err() == nil {
+		if err := duty(term, key); err != nil && term.Err() == nil {
 			end()
 			return err
 		}
 		<-term.Done()
 	}
-	return nil
 }

@@ -16,8 +16,10 @@ import (
 
 // credentials are the node's Kubernetes certificates and their key, which never leaves it.
 type credentials struct {
-	Key   []byte     `json:"key"`
-	Grant peer.Grant `json:"grant"`
+	// ClusterID tells certificates from before a restore, whose CA may be another.
+	ClusterID string     `json:"clusterID"`
+	Key       []byte     `json:"key"`
+	Grant     peer.Grant `json:"grant"`
 }
 
 func credentialsFile(dir string) state.File[credentials] {
@@ -35,9 +37,9 @@ func (c credentials) fit(now time.Time, name string, address netip.Addr) bool {
 var errNoLeader = errors.New("no leader to ask")
 
 // renewCredentials asks the leader for new certificates if those held do not fit.
-func (w *Worker) renewCredentials(ctx context.Context, name string, address netip.Addr, contact peer.Contact) error {
+func (w *Worker) renewCredentials(ctx context.Context, assignment peer.Assignment, address netip.Addr, contact peer.Contact) error {
 	// It is the control plane's clock that judges them.
-	if w.credentials.fit(time.Now().Add(contact.ClockOffset), name, address) {
+	if w.credentials.ClusterID == assignment.ClusterID && w.credentials.fit(time.Now().Add(contact.ClockOffset), assignment.Name, address) {
 		return nil
 	}
 	if !contact.Leader.IsValid() {
@@ -54,7 +56,7 @@ func (w *Worker) renewCredentials(ctx context.Context, name string, address neti
 	if err != nil {
 		return fmt.Errorf("the leader at %s gives this node no certificates: %w", contact.Leader, err)
 	}
-	w.credentials = credentials{Key: key, Grant: grant}
+	w.credentials = credentials{ClusterID: assignment.ClusterID, Key: key, Grant: grant}
 	// On a full disk they still serve until the next boot.
 	if err := credentialsFile(w.Dir).Save(w.credentials); err != nil {
 		slog.Warn("cannot store this node's certificates", "error", err)

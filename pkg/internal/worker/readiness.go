@@ -46,8 +46,11 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	if node.Spec.PodCIDR == "" {
 		return false, notReady("the controller manager has not given the node a pod range yet")
 	}
-	if why := staleness(node, n); why != "" {
-		return false, notReady(why)
+	if err := w.relabel(ctx, node, n); err != nil {
+		return false, notReady("cannot set its labels: " + err.Error())
+	}
+	if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}) {
+		return false, notReady("the kubelet has not reported the node's address yet")
 	}
 	for _, spec := range []units.Spec{n.Flannel(), n.KubeProxy()} {
 		if err := w.Units.Ensure(ctx, spec); err != nil {
@@ -72,13 +75,23 @@ func (w *Worker) ownNode(ctx context.Context, n kube.Node) (corev1.Node, error) 
 	return node, err
 }
 
-// staleness says how the Node still describes an earlier address or disk.
-func staleness(node corev1.Node, n kube.Node) string {
-	current := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}
-	if !slices.Contains(node.Status.Addresses, current) || node.Labels[kube.IDLabel] != string(n.ID) {
-		return "the kubelet has not reported the node's address yet"
+// relabel brings a Node that the kubelet did not create, after a re-flash or an
+// edit of the seed, up to date. The kubelet sets labels only on a new one.
+func (w *Worker) relabel(ctx context.Context, node corev1.Node, n kube.Node) error {
+	changed := map[string]*string{}
+	for key, value := range n.Labels() {
+		if current, set := node.Labels[key]; !set || current != value {
+			changed[key] = &value
+		}
 	}
-	return ""
+	if len(changed) == 0 {
+		return nil
+	}
+	client, err := w.session.Client(n.Access())
+	if err != nil {
+		return err
+	}
+	return client.SetNodeLabels(ctx, n.Name, changed)
 }
 
 // unreadiness asks the components too, since a Node is still Ready from before a power cut.

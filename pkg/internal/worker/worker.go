@@ -97,6 +97,9 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	if err != nil {
 		return false, units.Condition(err)
 	}
+	if v.contact.Removed {
+		return false, units.Condition(w.Units.Stop(ctx, Units...))
+	}
 	address := v.link.Address.Addr()
 	if v.assignment.ClusterID == "" || v.self.Moved || !address.IsValid() {
 		return false, health.Condition{}
@@ -109,7 +112,7 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 		}
 	}
 
-	err = w.renewCredentials(ctx, v.assignment.Name, address, v.contact)
+	err = w.renewCredentials(ctx, v.assignment, address, v.contact)
 	w.Target.Set(balancerTarget(v.self.ID, address, v.assignment, w.credentials.Grant.ClusterCA))
 	switch {
 	case errors.Is(err, errNoLeader):

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+)
+
+func newNodeCommand() *cobra.Command {
+	return newGroupCommand("node", "Take a node down safely",
+		newNodeOrderCommand(api.Remove, "Take a node out of the cluster for good",
+			"%s will be drained and taken out of the cluster. Its disk is left as it is."),
+		newNodeOrderCommand(api.Reset, "Wipe a node, which then joins as a new one",
+			"%s will be drained, removed and wiped: its identity, its copy of etcd, its images and its pods' files."),
+		newNodeOrderCommand(api.Reboot, "Reboot a node", ""),
+	)
+}
+
+// newNodeOrderCommand asks first if it has consequences to state.
+func newNodeOrderCommand(action api.NodeAction, short, consequences string) *cobra.Command {
+	var where target
+	var consent consent
+	order := api.NodeOrder{Action: action}
+	cmd := &cobra.Command{
+		Use:     string(action) + " NAME",
+		Short:   short,
+		Long:    short + ". It is drained first, and a step that would lose the quorum is refused.",
+		Example: fmt.Sprintf("  nodeinit node %s pi-3 --seed ./home", action),
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			order.Name = args[0]
+			c, err := where.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			leader, err := c.leader()
+			if err == nil && consequences != "" {
+				err = consent.ask(cmd, fmt.Sprintf(consequences, order.Name))
+			}
+			if err != nil {
+				return err
+			}
+			before, _ := c.status.Node(order.Name)
+			cmd.PrintErrf("Checking the quorum and draining %s.\n", order.Name)
+			if err := c.OrderNode(cmd.Context(), leader, order); err != nil {
+				return err
+			}
+			return c.await(cmd, func(status api.Status) string { return pendingOrder(order, before, status) })
+		},
+	}
+	where.addFlags(cmd)
+	consent.addFlags(cmd)
+	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, and let the only voter reboot")
+	return cmd
+}
+
+// pendingOrder says what is still to happen to a node.
+func pendingOrder(order api.NodeOrder, before api.Node, status api.Status) string {
+	now, listed := status.Node(order.Name)
+	switch {
+	case order.Action != api.Reboot && listed && now.ID == before.ID:
+		return order.Name + " to leave"
+	case order.Action != api.Reboot:
+		return ""
+	case now.Boot == before.Boot || now.Boot == "":
+		return order.Name + " to reboot"
+	case !now.Ready:
+		return order.Name + " to be Ready"
+	}
+	return ""
+}

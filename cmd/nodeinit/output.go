@@ -1,0 +1,49 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// writeNewFile never overwrites, since the file may hold the only keys or
+// backup of another cluster, and leaves nothing behind if it fails.
+func writeNewFile(path string, write func(*os.File) error) error {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists and is left as it is: remove it, or name another file", path)
+	}
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+// consent is the question that a destructive command asks.
+type consent struct{ given bool }
+
+func (c *consent) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&c.given, "yes", false, "do not ask first")
+}
+
+// ask says what will happen, and fails unless the operator agrees.
+func (c *consent) ask(cmd *cobra.Command, consequences string) error {
+	cmd.PrintErrln(consequences)
+	if c.given {
+		return nil
+	}
+	cmd.PrintErr("Go on? [y/N] ")
+	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // No input is a no.
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed; --yes skips the question")
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/backup/archive"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+// BackupInfo says what a backup is of.
+type BackupInfo struct {
+	ClusterID string
+	// Taken is by the clock of the node that took it.
+	Taken time.Time
+}
+
+// Backup copies an encrypted backup from the voter at host.
+func (c *Client) Backup(ctx context.Context, host string, to io.Writer) error {
+	return c.order(host, func() error { return c.peer.Download(ctx, host, peer.RouteBackup, to) })
+}
+
+// CheckBackup reads a backup to its end, and fails if it is truncated, altered or of another cluster.
+func (c *Client) CheckBackup(backup io.Reader) (BackupInfo, error) {
+	manifest, err := archive.Read(backup, c.keys, io.Discard)
+	return BackupInfo{ClusterID: manifest.ClusterID, Taken: manifest.Taken}, err
+}
+
+// Restore makes the node at host the only voter of the cluster in a backup; the
+// others follow it. It returns the least epoch that the status will then show.
+func (c *Client) Restore(ctx context.Context, host string, backup io.Reader) (epoch int64, _ error) {
+	return c.rebuild(host, func() (peer.Answer[peer.Recovered], error) {
+		return peer.Upload[peer.Recovered](ctx, c.peer, host, peer.RouteRestore, backup)
+	})
+}
+
+// Recover makes the voter at host go on alone after the quorum was lost, and
+// returns an epoch as Restore does. On a blank machine that has the condition
+// PledgeStranded it releases the pledge, and returns zero.
+func (c *Client) Recover(ctx context.Context, host string) (epoch int64, _ error) {
+	return c.rebuild(host, func() (peer.Answer[peer.Recovered], error) {
+		return peer.Post[peer.Recovered](ctx, c.peer, host, peer.RouteRecover, struct{}{})
+	})
+}
+
+func (c *Client) rebuild(host string, call func() (peer.Answer[peer.Recovered], error)) (int64, error) {
+	var done peer.Recovered
+	err := c.order(host, func() (err error) {
+		done, err = peer.Trusted(call())
+		return err
+	})
+	return done.Epoch, err
+}
+
+// NodeAction is something that takes a node down.
+type NodeAction string
+
+// The actions. Each drains the node first, and is refused if it would cost the quorum.
+const (
+	// Remove takes the node out of the cluster for good.
+	Remove NodeAction = "remove"
+	// Reset removes the node and has it wipe itself, after which it joins as a new one.
+	Reset NodeAction = "reset"
+	// Reboot restarts the machine.
+	Reboot NodeAction = "reboot"
+)
+
+// NodeOrder names a node and what to do with it.
+type NodeOrder struct {
+	Name   string
+	Action NodeAction
+	// Force skips the drain, and lets the only voter reboot.
+	Force bool
+}
+
+// OrderNode gives an order to the leader at host. It returns once the node is
+// drained and the order stored; the cluster does the rest by itself.
+func (c *Client) OrderNode(ctx context.Context, host string, order NodeOrder) error {
+	route, known := map[NodeAction]string{Remove: peer.RouteRemove, Reset: peer.RouteRemove, Reboot: peer.RouteReboot}[order.Action]
+	if !known {
+		return fmt.Errorf("unknown action %q", order.Action)
+	}
+	return c.order(host, func() error {
+		message := peer.NodeOrder{Name: order.Name, Reset: order.Action == Reset, Force: order.Force}
+		_, err := peer.Trusted(peer.Post[struct{}](ctx, c.peer, host, route, message))
+		return err
+	})
+}
+
+// order makes a call that takes the full token. A refusal speaks for itself; other errors get the host.
+func (c *Client) order(host string, call func() error) error {
+	if !c.keys.IsFull() {
+		return peer.ErrForbidden
+	}
+	err := call()
+	if _, refused := errors.AsType[*peer.Refusal](err); err != nil && !refused {
+		return fmt.Errorf("ask %s: %w", host, err)
+	}
+	return err
+}

@@ -1,0 +1,36 @@
+package controlplane
+
+import (
+	"context"
+	"io"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/backup"
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// Archivist runs the backup schedule of the cluster that the node is in.
+type Archivist struct {
+	Dir    string
+	Seed   config.Config
+	Take   func(context.Context, io.Writer) error
+	Self   *watch.Value[peer.Report]
+	Etcd   *watch.Value[datastore.Status]
+	Health *health.Reporter
+}
+
+// Run names backups after the cluster's ID too. Machines that found an empty
+// cluster after a disaster must not rotate out the backups of the one they replace.
+func (a *Archivist) Run(ctx context.Context) error {
+	clusterID := func(r peer.Report) string { return r.ClusterID }
+	return watch.Each(ctx, a.Self, clusterID, func(ctx context.Context, id string) error {
+		return (&backup.Scheduler{
+			Dir: a.Dir, Policy: a.Seed.Backup, Cluster: a.Seed.Cluster + "-" + id, Take: a.Take, Health: a.Health,
+			Voting:  func() bool { etcd := a.Etcd.Get(); return etcd.Up() && !etcd.Learner },
+			Leading: func() bool { return a.Self.Get().Leads },
+		}).Run(ctx)
+	})
+}
