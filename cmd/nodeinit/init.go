@@ -45,7 +45,7 @@ func newInitCommand() *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			if err := createSeedFiles(folder, s.Files); err != nil {
+			if err := createSeedFiles(folder, s.Files, checkSeed); err != nil {
 				return err
 			}
 			return printNextSteps(cmd.OutOrStdout(), folder, s)
@@ -87,9 +87,15 @@ func readPublicKeys(path string) ([]string, error) {
 	return keys, nil
 }
 
-// createSeedFiles writes all of the files or none.
-func createSeedFiles(folder string, files seed.Files) (err error) {
-	if _, err := seed.Read(folder); err == nil {
+func checkSeed(path string) error {
+	_, err := seed.Read(path)
+	return err
+}
+
+// createSeedFiles writes all of the files or none. It ends with verify, since
+// other files in the folder are part of the seed too.
+func createSeedFiles(folder string, files seed.Files, verify func(folder string) error) (err error) {
+	if checkSeed(folder) == nil {
 		return fmt.Errorf("%s already holds a seed, whose token may be the only key to a cluster: choose another folder", folder)
 	}
 	if err := os.MkdirAll(folder, 0o700); err != nil {
@@ -107,7 +113,7 @@ func createSeedFiles(folder string, files seed.Files) (err error) {
 		path := filepath.Join(folder, name)
 		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("%s already exists, and init never overwrites: choose another folder", path)
+			return fmt.Errorf("%s already exists, and nodeinit never overwrites: choose another folder", path)
 		} else if err != nil {
 			return err
 		}
@@ -117,9 +123,7 @@ func createSeedFiles(folder string, files seed.Files) (err error) {
 			return err
 		}
 	}
-	// Other files in the folder are part of the seed too.
-	_, err = seed.Read(folder)
-	return err
+	return verify(folder)
 }
 
 func printNextSteps(out io.Writer, folder string, s *seed.Seed) error {

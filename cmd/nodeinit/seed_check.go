@@ -22,7 +22,8 @@ func newSeedCheckCommand() *cobra.Command {
 		Use:   "check PATH",
 		Short: "Read a seed as a node would, and show what it says",
 		Long: `Read a seed as a node would, and show what it says. PATH is a file, a folder,
-an ISO or FAT image, a disk image or a block device. The token is never shown.`,
+an ISO or FAT image, a disk image or a block device. The token and the S3 keys are
+never shown.`,
 		Example: `  nodeinit seed check ./seed
   nodeinit seed check cidata.iso --json`,
 		Args: cobra.ExactArgs(1),
@@ -59,10 +60,47 @@ type seedReport struct {
 	Taints            []string          `json:"taints,omitempty"`
 	PodCIDR           []string          `json:"podCIDR,omitempty"`
 	ServiceCIDR       []string          `json:"serviceCIDR,omitempty"`
+	Backup            *backupReport     `json:"backup,omitempty"`
 	Hostname          string            `json:"hostname"`
 	SSHAuthorizedKeys []string          `json:"sshAuthorizedKeys"`
 	Ignored           []string          `json:"ignored"`
 	Unsupported       []string          `json:"unsupported"`
+}
+
+// backupReport is the schedule without the bucket's keys.
+type backupReport struct {
+	Every string `json:"every"`
+	Keep  int    `json:"keep"`
+	// S3 is the URL of the folder in the bucket.
+	S3 string `json:"s3,omitempty"`
+}
+
+const backupOff = "off"
+
+// newBackupReport returns nil for a machine that never votes, and so takes no backups.
+func newBackupReport(c config.Config) *backupReport {
+	if !c.Token.IsFull() || c.Role == config.RoleWorker {
+		return nil
+	}
+	report := &backupReport{Every: backupOff, Keep: c.Backup.Keep}
+	if c.Backup.Every > 0 {
+		report.Every = c.Backup.Every.String()
+	}
+	if s3 := c.Backup.S3; s3 != nil {
+		report.S3 = s3.Endpoint + "/" + s3.Bucket + "/" + s3.Prefix
+	}
+	return report
+}
+
+func (r backupReport) String() string {
+	if r.Every == backupOff {
+		return backupOff
+	}
+	text := fmt.Sprintf("every %s, keep %d", r.Every, r.Keep)
+	if r.S3 != "" {
+		text += ", also to " + r.S3
+	}
+	return text
 }
 
 func newSeedReport(s *seed.Seed) seedReport {
@@ -70,7 +108,7 @@ func newSeedReport(s *seed.Seed) seedReport {
 	report := seedReport{
 		Cluster: c.Cluster, InitialNodes: c.InitialNodes, VIP: c.VIP, ControlPlanes: c.ControlPlanes,
 		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers,
-		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Hostname: s.Hostname,
+		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Backup: newBackupReport(c), Hostname: s.Hostname,
 		// These are lists even when empty, never null.
 		SSHAuthorizedKeys: append([]string{}, s.SSHAuthorizedKeys...),
 		Ignored:           append([]string{}, s.Ignored...),
@@ -119,6 +157,9 @@ func (r seedReport) print(out io.Writer) error {
 	row("taints", r.Taints...)
 	row("podCIDR", r.PodCIDR...)
 	row("serviceCIDR", r.ServiceCIDR...)
+	if r.Backup != nil {
+		row("backup", r.Backup.String())
+	}
 	row("hostname", cmp.Or(r.Hostname, "none: the node picks its name"))
 	row("SSH keys", fmt.Sprint(len(r.SSHAuthorizedKeys)))
 	row("ignored", r.Ignored...)

@@ -34,6 +34,9 @@ type Backup struct {
 	S3 *S3
 }
 
+// DefaultBackup is the schedule of a block with no backup key.
+func DefaultBackup() Backup { return Backup{Every: defaultBackupEvery, Keep: defaultBackupKeep} }
+
 // S3 is a bucket for backups.
 type S3 struct {
 	// Endpoint is https://HOST[:PORT], or the same with http.

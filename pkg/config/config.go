@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/netip"
 	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 )
 
 // Config is a nodeinit block that passed every check, with defaults filled in.
@@ -58,6 +60,12 @@ type Taint struct{ Key, Value, Effect string }
 type Token string
 
 const redacted = "[token]"
+
+// IsFull reports whether this is a sound full token, and not a worker token.
+func (t Token) IsFull() bool {
+	token, err := pki.ParseToken(string(t))
+	return err == nil && token.IsFull()
+}
 
 // Format keeps the secret out of fmt's output, whatever the verb.
 func (Token) Format(state fmt.State, _ rune) { _, _ = io.WriteString(state, redacted) }

@@ -54,29 +54,44 @@ type Block struct {
 	Node *yaml.Node
 }
 
+func (b Block) value() yamlnode.Value {
+	v := yamlnode.Wrap(b.File, b.Node)
+	v.Name = "nodeinit"
+	return v
+}
+
+// Fields joins blocks key by key, without checking values; a later block's keys win.
+func Fields(blocks ...Block) ([]yamlnode.Field, error) {
+	var fields []yamlnode.Field
+	for _, block := range blocks {
+		more, err := block.value().UniqueFields()
+		if err != nil {
+			return nil, err
+		}
+		later := yamlnode.ByName(more)
+		fields = slices.DeleteFunc(fields, func(f yamlnode.Field) bool { return later[f.Name].Node != nil })
+		fields = append(fields, more...)
+	}
+	return fields, nil
+}
+
 // Decode checks blocks and joins them key by key; a later block's keys win.
 // Its errors give file and line, and never repeat the token. The caller limits
 // nesting and aliases, as package seed does.
 func Decode(blocks ...Block) (Config, error) {
+	fields, err := Fields(blocks...)
+	if err != nil {
+		return Config{}, err
+	}
 	var whole yamlnode.Value
-	var fields []yamlnode.Field
-	for _, block := range blocks {
-		whole = yamlnode.Wrap(block.File, block.Node)
-		whole.Name = "nodeinit"
-		more, err := whole.UniqueFields()
-		if err != nil {
-			return Config{}, err
-		}
-		fields = append(fields, more...)
+	if len(blocks) > 0 {
+		whole = blocks[len(blocks)-1].value()
 	}
 
 	c := Config{ControlPlanes: defaultControlPlanes, Role: RoleAuto, ReplaceAfter: defaultReplaceAfter}
-	c.Backup = Backup{Every: defaultBackupEvery, Keep: defaultBackupKeep}
+	c.Backup = DefaultBackup()
 	given := yamlnode.ByName(fields)
 	for _, field := range fields {
-		if given[field.Name] != field.Value {
-			continue
-		}
 		if err := c.decodeField(field); err != nil {
 			return Config{}, err
 		}

@@ -46,6 +46,14 @@ type Seed struct {
 
 // Parse decodes the files of one seed.
 func Parse(files Files) (*Seed, error) {
+	all, err := combine(files)
+	if err != nil {
+		return nil, err
+	}
+	return all.seed()
+}
+
+func combine(files Files) (*combination, error) {
 	var sources []source
 	for {
 		next := source{files: map[string]file{}}
@@ -66,7 +74,7 @@ func Parse(files Files) (*Seed, error) {
 			return nil, err
 		}
 	}
-	return all.seed()
+	return &all, nil
 }
 
 func filesKey(sourceIndex int, name string) string {
