@@ -20,11 +20,14 @@ else
 NODEINIT ?= bin/nodeinit-linux-$(ARCH)
 endif
 
-# The suites are compiled as the user and run as root.
+# The suites are compiled as the user and run as root, one lab at a time.
 lab_env = NODEINIT_IMAGE='$(CURDIR)/dist/nodeinit-$(ARCH).raw' NODEINIT_BIN='$(CURDIR)/bin/nodeinit'
-suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -v
+suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -p 1 -v
 
-.PHONY: build image image-raw cluster lint test test-unit test-e2e test-qemu clean clean-cache check-arch always
+# With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
+telling_faults = ^Test(DeadVoter|ReflashedFounder)
+
+.PHONY: build image image-raw cluster lint test test-unit test-e2e test-faults test-soak test-qemu clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -63,6 +66,15 @@ test-unit:
 test-e2e: build image-raw
 	scripts/install.sh lab test
 	$(suite) -tags e2e -timeout 30m ./test/e2e/...
+	$(suite) -tags faults -timeout 30m -run '$(telling_faults)' ./test/faults/...
+
+test-faults: build image-raw
+	scripts/install.sh lab test
+	$(suite) -tags faults -timeout 90m ./test/faults/... ./pkg/node/... ./test/soak/...
+
+test-soak: build image-raw
+	scripts/install.sh lab test
+	$(suite) -tags faults -timeout 90m ./test/soak/...
 
 test-qemu: build image-raw
 	scripts/install.sh lab test qemu

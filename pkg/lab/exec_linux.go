@@ -18,6 +18,10 @@ import (
 // start in the seed folder, with nodeinit and the image's kubectl on PATH.
 const Client = "client"
 
+// Router is the router and the switch, whose bridges are named after the sites.
+// Commands on it are this machine's programs, in that network namespace.
+const Router = "router"
+
 // ClientAddress is the client's address.
 const ClientAddress = "10.77.0.2"
 
@@ -28,8 +32,8 @@ type Command struct {
 	Stdout, Stderr io.Writer
 }
 
-// Exec runs a command as root on a machine or on the Client, and returns its
-// exit status. An error means that it could not be run to its end.
+// Exec runs a command as root on a machine, the Client or the Router, and returns
+// its exit status. An error means that it could not be run to its end.
 func (l *Lab) Exec(ctx context.Context, name string, command Command) (int, error) {
 	if len(command.Args) == 0 {
 		return 0, invalid("there is no command to run")
@@ -41,6 +45,13 @@ func (l *Lab) Exec(ctx context.Context, name string, command Command) (int, erro
 	if name == Client {
 		cmd, err := l.startOnClient(ctx, command)
 		if err != nil {
+			return 0, err
+		}
+		return proc.ExitStatus(ctx, cmd)
+	}
+	if name == Router {
+		cmd := proc.Command(command).Prepare(ctx, "/", []string{"PATH=" + proc.SystemPath})
+		if err := l.network().InRouter(cmd.Start); err != nil {
 			return 0, err
 		}
 		return proc.ExitStatus(ctx, cmd)

@@ -41,6 +41,7 @@ type record struct {
 	Overlay     string          `json:"overlay,omitempty"`
 	API         netip.AddrPort  `json:"api"`
 	NoDNS       bool            `json:"noDNS,omitempty"`
+	NoGateway   bool            `json:"noGateway,omitempty"`
 	Upstream    []netip.Addr    `json:"upstream,omitempty"`
 	ClientNames []string        `json:"clientNames,omitempty"`
 	Machines    []machineRecord `json:"machines"`
@@ -161,7 +162,7 @@ func (l *Lab) commit(ctx context.Context, r *record) error {
 	if err := l.file().Save(*r); err != nil {
 		return err
 	}
-	services := lan.Services{ClientNames: r.ClientNames, NoDNS: r.NoDNS, Upstream: r.Upstream}
+	services := lan.Services{ClientNames: r.ClientNames, NoDNS: r.NoDNS, NoGateway: r.NoGateway, Upstream: r.Upstream}
 	for _, m := range r.Machines {
 		services.Leases = append(services.Leases, lan.Lease{MAC: m.MAC, Address: m.Address})
 	}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/container"
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/lan"
@@ -37,6 +38,7 @@ type machineRecord struct {
 	DiskSize int64      `json:"diskSize"`
 	MAC      string     `json:"mac"`
 	Address  netip.Addr `json:"address"`
+	Clock    time.Time  `json:"clock,omitzero"`
 }
 
 // driver is what both kinds of machine can do.
@@ -68,7 +70,7 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 		return vm.Machine{
 			Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
 			Image: l.image(m.Arch), Arch: m.Arch, UEFI: m.Firmware == UEFI, Network: l.network(), Port: port,
-			Verdict: l.path("accelerator.json"),
+			Verdict: l.path("accelerator.json"), Clock: m.Clock,
 		}
 	}
 	return container.Machine{

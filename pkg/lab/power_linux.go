@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // Lease says which address a machine gets when it is powered on.
@@ -67,6 +68,36 @@ func (l *Lab) On(ctx context.Context, lease Lease, names ...string) error {
 			}
 		}
 		return l.powerOn(ctx, *r, machines)
+	})
+}
+
+// SwapAddresses has DHCP give each of two machines the other's address. Both must be off.
+func (l *Lab) SwapAddresses(ctx context.Context, one, other string) error {
+	return l.changeMachines(ctx, []string{one, other}, func(r *record, machines []machineRecord) error {
+		if len(machines) != 2 || machines[0].Site != machines[1].Site {
+			return invalid("only two machines of one site can swap addresses")
+		}
+		if err := l.requireOff(*r, machines); err != nil {
+			return err
+		}
+		a, b := &r.Machines[slices.Index(r.Machines, machines[0])], &r.Machines[slices.Index(r.Machines, machines[1])]
+		a.Address, b.Address = b.Address, a.Address
+		return l.commit(ctx, r)
+	})
+}
+
+// SetClock sets what the hardware clock of a VM that is off shows at each
+// power-on. The zero time is the true one.
+func (l *Lab) SetClock(ctx context.Context, name string, clock time.Time) error {
+	return l.changeMachines(ctx, []string{name}, func(r *record, machines []machineRecord) error {
+		if machines[0].Kind != QEMU {
+			return invalid("%s is a container, and has this machine's clock", name)
+		}
+		if err := l.requireOff(*r, machines); err != nil {
+			return err
+		}
+		r.Machines[slices.Index(r.Machines, machines[0])].Clock = clock.UTC()
+		return l.commit(ctx, r)
 	})
 }
 

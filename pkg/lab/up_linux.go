@@ -36,6 +36,8 @@ type Options struct {
 	Uplink bool
 	// NoDNS makes DHCP name no DNS server.
 	NoDNS bool
+	// NoGateway makes DHCP name no router.
+	NoGateway bool
 }
 
 // Up makes a lab and its first machines, whose number is the seed's
@@ -52,7 +54,7 @@ func Up(ctx context.Context, options Options, machines ...Machine) (*Lab, error)
 	if err != nil {
 		return nil, err
 	}
-	r := record{ID: strings.ToLower(rand.Text()[:7]), NoDNS: options.NoDNS}
+	r := record{ID: strings.ToLower(rand.Text()[:7]), NoDNS: options.NoDNS, NoGateway: options.NoGateway}
 	plans, err := planMachines(r, userData, machines)
 	if err != nil {
 		return nil, err

@@ -21,9 +21,9 @@ const frontProxyCAVariable = "E2E_FRONT_PROXY_CA"
 // that trusts what the cluster publishes for such servers.
 func checkAggregation(t *testing.T, c *labtest.Cluster) {
 	self, err := os.Executable()
-	must(t, err)
+	labtest.Must(t, err)
 	program, err := os.ReadFile(self)
-	must(t, err)
+	labtest.Must(t, err)
 	c.ExecInput("n3", string(program), "sh", "-c", "cat > /var/tmp/extension && chmod +x /var/tmp/extension")
 	c.Apply(fmt.Sprintf(`
 apiVersion: v1

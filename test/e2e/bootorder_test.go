@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -22,10 +20,10 @@ func TestMachinesBootedMinutesApartAmongStrangersMakeOneCluster(t *testing.T) {
 	c.WaitCondition("n3", "WaitingForMachines", "1 of 3 machines seen (n3)")
 	c.On(lab.SameAddress, "n1")
 	c.WaitCondition("n3", "WaitingForMachines", "2 of 3 machines seen (n1, n3)")
-	expectContains(t, "the operator's view", c.Nodeinit("status"), "2 of 3 machines seen (n1, n3)")
+	labtest.Contains(t, "the operator's view", c.Nodeinit("status"), "2 of 3 machines seen (n1, n3)")
 
 	other, err := seed.New(seed.Options{Cluster: "other", InitialNodes: 1})
-	must(t, err)
+	labtest.Must(t, err)
 	wrongToken := c.Add("1", labtest.Set("token="+string(other.Config.Token)))[0]
 	noSeed := c.Add("1", labtest.NoSeed())[0]
 	broken := c.Add("1", labtest.UserData("#cloud-config\nnodeinit:\n  clustr: home\n"))[0]
@@ -47,12 +45,12 @@ func TestMachinesBootedMinutesApartAmongStrangersMakeOneCluster(t *testing.T) {
 	c.WaitReady()
 	c.WaitVoters("n1", "n2", "n3")
 	c.ExpectNodes("n1", "n2", "n3")
-	expectEqual(t, "the nodes in the status", len(c.Status().Nodes), 3)
-	expectEqual(t, "the neighbour's Nodes",
+	labtest.Equal(t, "the nodes in the status", len(c.Status().Nodes), 3)
+	labtest.Equal(t, "the neighbour's Nodes",
 		c.Exec(neighbour, "kubectl", "--kubeconfig", "/run/nodeinit/kubelet/kubeconfig", "get", "nodes", "-o", "name"), "node/"+neighbour)
 	expectSays(t, c, wrongToken, "WrongToken")
 	for _, machine := range []string{noSeed, broken} {
-		expectEqual(t, "what "+machine+" has stored or started",
+		labtest.Equal(t, "what "+machine+" has stored or started",
 			c.Exec(machine, "find", "/var/lib/nodeinit", "/run/nodeinit", "-mindepth", "1"), "")
 	}
 
@@ -69,13 +67,7 @@ func expectSays(t *testing.T, c *labtest.Cluster, machine, code string, texts ..
 	t.Helper()
 	line := c.WaitExec(machine, "systemctl show nodeinit -P StatusText | grep ^"+code)
 	for _, text := range texts {
-		expectContains(t, "the status of "+machine, line, text)
+		labtest.Contains(t, "the status of "+machine, line, text)
 	}
-	c.Eventually(machine+" says "+code+" on its console", func() error {
-		console, err := os.ReadFile(c.Machine(machine).Console)
-		if err == nil && !strings.Contains(string(console), code) {
-			err = fmt.Errorf("it shows:\n%s", console)
-		}
-		return err
-	})
+	c.WaitConsole(machine, code)
 }

@@ -36,7 +36,7 @@ func TestInstalledCommandRunsASingleNodeClusterAnywhere(t *testing.T) {
 	t.Cleanup(func() { ok("lab", "down", name) })
 
 	ok("lab", "up", name, "--nodes", "1", "--image", image)
-	expectContains(t, "the status", ok("lab", "exec", name, "client", "--", "nodeinit", "status"), "n1    control-plane  yes")
+	labtest.Contains(t, "the status", ok("lab", "exec", name, "client", "--", "nodeinit", "status"), "n1    control-plane  yes")
 	kubectl := func(args ...string) string {
 		t.Helper()
 		return ok(append([]string{"lab", "kubectl", name, "--"}, args...)...)
@@ -44,7 +44,7 @@ func TestInstalledCommandRunsASingleNodeClusterAnywhere(t *testing.T) {
 	kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=60s")
 	kubectl("run", "probe", "--image", labtest.Toolbox, "--restart=Never", "--", "nslookup", "-type=a", "kubernetes.default.svc.cluster.local")
 	kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/probe", "--timeout=90s")
-	expectContains(t, "the pod's look-up", kubectl("logs", "probe"), "10.96.0.1")
+	labtest.Contains(t, "the pod's look-up", kubectl("logs", "probe"), "10.96.0.1")
 }
 
 // installFromGit publishes the working tree as a git repository, which git is told stands at the module's URL.

@@ -5,7 +5,6 @@ package e2e
 
 import (
 	"os"
-	"strings"
 	"testing"
 )
 
@@ -14,34 +13,4 @@ func TestMain(m *testing.M) {
 		serveExtensionAPI(ca)
 	}
 	os.Exit(m.Run())
-}
-
-func expectEqual[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func expectContains(t *testing.T, what, got, want string) {
-	t.Helper()
-	if !strings.Contains(got, want) {
-		t.Errorf("%s lacks %q:\n%s", what, want, got)
-	}
-}
-
-func expectFailure(t *testing.T, what string, err error, want string) {
-	t.Helper()
-	if err == nil {
-		t.Errorf("%s succeeded, and should have failed with %q", what, want)
-		return
-	}
-	expectContains(t, "the error of "+what, err.Error(), want)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

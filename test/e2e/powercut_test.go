@@ -35,16 +35,16 @@ func TestClusterOutlivesItsHolderAndAPowerCut(t *testing.T) {
 	}
 	// By the time that Kubernetes gives up on the holder, it would have on the others.
 	c.WaitKubectl("Unknown", "get", "node", holder, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
-	expectEqual(t, "when the other nodes last changed readiness", readySince(), before)
+	labtest.Equal(t, "when the other nodes last changed readiness", readySince(), before)
 
 	c.Off(others...)
 	c.On(lab.SameAddress, c.Nodes()...)
 	c.WaitReady()
-	expectEqual(t, "the cluster's ID", c.Status().ClusterID, clusterID)
+	labtest.Equal(t, "the cluster's ID", c.Status().ClusterID, clusterID)
 	c.ExpectNodes("n1", "n2", "n3", "n4")
 	c.Expect("greeting", "hello")
 	c.Expect("farewell", "goodbye")
-	expectEqual(t, "the Secret", c.Kubectl("get", "secret", "kept", "-o", "go-template={{.data.key | base64decode}}"), "value")
+	labtest.Equal(t, "the Secret", c.Kubectl("get", "secret", "kept", "-o", "go-template={{.data.key | base64decode}}"), "value")
 	c.ExpectReach("one", "two")
 
 	t.Log("and once more, with every address changed while the power is off")

@@ -39,25 +39,25 @@ func TestThreeBlankMachinesBecomeAUsableCluster(t *testing.T) {
 
 func checkCommands(t *testing.T, c *labtest.Cluster) {
 	var status api.Status
-	must(t, json.Unmarshal([]byte(c.Nodeinit("status", "--json")), &status))
+	labtest.Must(t, json.Unmarshal([]byte(c.Nodeinit("status", "--json")), &status))
 	if status.ClusterID == "" || !slices.Contains(c.Nodes(), status.VIP.Holder) {
 		t.Errorf("no cluster ID or no holder in %+v", status)
 	}
-	expectEqual(t, "the VIP", status.VIP.Address, lab.VIP)
-	expectEqual(t, "the voters", fmt.Sprint(labtest.Voters(status)), "[n1 n2 n3]")
+	labtest.Equal(t, "the VIP", status.VIP.Address, lab.VIP)
+	labtest.Equal(t, "the voters", fmt.Sprint(labtest.Voters(status)), "[n1 n2 n3]")
 	for _, node := range status.Nodes {
-		expectEqual(t, node.Name+"'s address", node.Address, c.Machine(node.Name).Address.String())
-		expectEqual(t, node.Name+"'s role", node.Role, api.RoleControlPlane)
-		expectContains(t, "the status from "+node.Name, c.Nodeinit("status", "--node", node.Address), status.ClusterID)
+		labtest.Equal(t, node.Name+"'s address", node.Address, c.Machine(node.Name).Address.String())
+		labtest.Equal(t, node.Name+"'s role", node.Role, api.RoleControlPlane)
+		labtest.Contains(t, "the status from "+node.Name, c.Nodeinit("status", "--node", node.Address), status.ClusterID)
 	}
 
 	c.Nodeinit("kubeconfig", "-o", "admin.conf")
 	kubeconfig := c.Exec(lab.Client, "cat", "admin.conf")
-	expectContains(t, "the kubeconfig", kubeconfig, "https://"+lab.VIP+":6443")
-	expectContains(t, "the version", c.Exec(lab.Client, "kubectl", "--kubeconfig", "admin.conf", "version"), "Server Version: v1.37.")
+	labtest.Contains(t, "the kubeconfig", kubeconfig, "https://"+lab.VIP+":6443")
+	labtest.Contains(t, "the version", c.Exec(lab.Client, "kubectl", "--kubeconfig", "admin.conf", "version"), "Server Version: v1.37.")
 	_, err := c.TryNodeinit("kubeconfig", "-o", "admin.conf")
-	expectFailure(t, "writing over a file", err, "exists")
-	expectEqual(t, "the file afterwards", c.Exec(lab.Client, "cat", "admin.conf"), kubeconfig)
+	labtest.Fails(t, "writing over a file", err, "exists")
+	labtest.Equal(t, "the file afterwards", c.Exec(lab.Client, "cat", "admin.conf"), kubeconfig)
 }
 
 func checkAPICertificates(t *testing.T, c *labtest.Cluster) {
@@ -65,11 +65,11 @@ func checkAPICertificates(t *testing.T, c *labtest.Cluster) {
 	roots.AppendCertsFromPEM(c.RESTConfig().CAData)
 	handshake := func(address, name string) error {
 		conn, err := c.Lab.DialContext(t.Context(), "tcp", net.JoinHostPort(address, "6443"))
-		must(t, err)
+		labtest.Must(t, err)
 		defer conn.Close()
 		return tls.Client(conn, &tls.Config{RootCAs: roots, ServerName: name}).HandshakeContext(t.Context())
 	}
-	must(t, handshake(lab.VIP, lab.VIP))
+	labtest.Must(t, handshake(lab.VIP, lab.VIP))
 	service := c.Kubectl("get", "service", "kubernetes", "-o", "jsonpath={.spec.clusterIP}")
 	for _, node := range c.Nodes() {
 		address := c.Machine(node).Address.String()
@@ -78,11 +78,11 @@ func checkAPICertificates(t *testing.T, c *labtest.Cluster) {
 				t.Errorf("%s as %s: %v", node, name, err)
 			}
 		}
-		expectFailure(t, "a handshake under another name", handshake(address, "other.example.net"), "not other.example.net")
+		labtest.Fails(t, "a handshake under another name", handshake(address, "other.example.net"), "not other.example.net")
 	}
 	// The service address exists only on nodes, so a real call to it comes from one.
 	for _, url := range []string{service, "127.0.0.1:6444"} {
-		expectEqual(t, url, c.Exec("n1", "curl", "-sS", "--cacert", "/run/nodeinit/kubelet/ca.crt", "https://"+url+"/readyz"), "ok")
+		labtest.Equal(t, url, c.Exec("n1", "curl", "-sS", "--cacert", "/run/nodeinit/kubelet/ca.crt", "https://"+url+"/readyz"), "ok")
 	}
 }
 
@@ -94,16 +94,16 @@ func checkPodNetwork(t *testing.T, c *labtest.Cluster) {
 	c.ExpectReach("one", "one")
 
 	_, err := c.TryKubectl("exec", "one", "--", "timeout", "3", "nslookup", "-type=a", "outside.example.")
-	expectFailure(t, "an outside name, which must fail at once and not hang", err, "can't find outside.example")
+	labtest.Fails(t, "an outside name, which must fail at once and not hang", err, "can't find outside.example")
 	// The client has no route to pods, so an answer shows that they are masqueraded.
 	c.Kubectl("exec", "one", "--", "ping", "-c1", "-W5", lab.ClientAddress)
 }
 
 func checkKubeletAccess(t *testing.T, c *labtest.Cluster) {
-	expectEqual(t, "the log", c.Kubectl("logs", "two"), "two started")
-	expectEqual(t, "exec", c.Kubectl("exec", "two", "--", "hostname"), "two")
+	labtest.Equal(t, "the log", c.Kubectl("logs", "two"), "two started")
+	labtest.Equal(t, "exec", c.Kubectl("exec", "two", "--", "hostname"), "two")
 	c.Background("kubectl", "--kubeconfig", c.Kubeconfig(), "port-forward", "--address", lab.ClientAddress, "pod/two", "18080:8080")
-	expectEqual(t, "the forwarded port", c.WaitExec("n1", "curl -fsS -m5 http://"+lab.ClientAddress+":18080"), "two")
+	labtest.Equal(t, "the forwarded port", c.WaitExec("n1", "curl -fsS -m5 http://"+lab.ClientAddress+":18080"), "two")
 }
 
 func checkEtcd(t *testing.T, c *labtest.Cluster) {
@@ -113,7 +113,7 @@ func checkEtcd(t *testing.T, c *labtest.Cluster) {
 	for _, node := range c.Nodes() {
 		// The ConfigMap came later, so it shows that the search would find the Secret.
 		c.WaitExec(node, "grep -rqa plain-marker "+files+" && grep -rqa k8s:enc:secretbox "+files)
-		expectEqual(t, "files with the Secret or a key in clear on "+node,
+		labtest.Equal(t, "files with the Secret or a key in clear on "+node,
 			c.Exec(node, "sh", "-c", "grep -rla -e hidden-marker -e 'PRIVATE KEY' "+files+" || true"), "")
 	}
 
@@ -122,13 +122,13 @@ func checkEtcd(t *testing.T, c *labtest.Cluster) {
 		return c.TryExec("n1", slices.Concat([]string{"curl", "-sSk", "--http1.1", "-m5"}, args)...)
 	}
 	version, err := curl("--cert", "/run/nodeinit/nodeinit-etcd/member.crt", "--key", "/run/nodeinit/nodeinit-etcd/member.key", peerPort)
-	must(t, err)
-	expectContains(t, "etcd's version", version, "etcdserver")
+	labtest.Must(t, err)
+	labtest.Contains(t, "etcd's version", version, "etcdserver")
 	for _, url := range []string{peerPort, strings.Replace(peerPort, ":2380", ":2379", 1)} {
 		_, err = curl(url)
-		expectFailure(t, "a call to "+url+" without a certificate", err, "curl: (")
+		labtest.Fails(t, "a call to "+url+" without a certificate", err, "curl: (")
 		_, err = curl("--cert", "/run/nodeinit/kube-apiserver/kubelet-client.crt", "--key", "/run/nodeinit/kube-apiserver/kubelet-client.key", url)
-		expectFailure(t, "a call to "+url+" with a Kubernetes certificate", err, "curl: (")
+		labtest.Fails(t, "a call to "+url+" with a Kubernetes certificate", err, "curl: (")
 	}
 }
 
@@ -136,18 +136,18 @@ func checkUnits(t *testing.T, c *labtest.Cluster) {
 	for _, node := range c.Nodes() {
 		c.Exec(node, "sh", "-ec", `for unit in nodeinit nodeinit-etcd nodeinit-addons kube-apiserver kube-controller-manager \
 			kube-scheduler containerd kubelet kube-proxy flannel; do systemctl is-active $unit; done`)
-		expectEqual(t, "failed units on "+node, c.Exec(node, "systemctl", "--failed", "--plain", "--no-legend"), "")
+		labtest.Equal(t, "failed units on "+node, c.Exec(node, "systemctl", "--failed", "--plain", "--no-legend"), "")
 	}
 	daemon := c.Exec("n1", "systemctl", "show", "nodeinit", "-p", "Type,WatchdogUSec,WatchdogTimestampMonotonic,StatusText,NRestarts")
 	for _, want := range []string{"Type=notify", "WatchdogUSec=1min", "StatusText=n1 is Ready", "NRestarts=0"} {
-		expectContains(t, "the daemon's unit", daemon, want)
+		labtest.Contains(t, "the daemon's unit", daemon, want)
 	}
 	c.WaitExec("n1", fmt.Sprintf("[ $(systemctl show nodeinit -P WatchdogTimestampMonotonic) -gt %s ]",
 		c.Exec("n1", "systemctl", "show", "nodeinit", "-P", "WatchdogTimestampMonotonic")))
 
 	pinned := c.Exec("n1", "ctr", "-n", "k8s.io", "images", "ls", "-q", `labels."io.cri-containerd.pinned"==pinned`)
 	for _, image := range []string{"pause", "coredns", "toolbox"} {
-		expectContains(t, "the pinned images", pinned, "nodeinit.internal/"+image+":stable")
+		labtest.Contains(t, "the pinned images", pinned, "nodeinit.internal/"+image+":stable")
 	}
 }
 
@@ -170,10 +170,10 @@ func checkWorkers(t *testing.T, c *labtest.Cluster) {
 	c.Add("1", labtest.Site(lab.Routed))
 	c.WaitVoters("n1", "n2", "n3")
 	for _, name := range []string{"n4", "n5"} {
-		expectEqual(t, name+"'s role", c.Node(name).Role, api.RoleWorker)
+		labtest.Equal(t, name+"'s role", c.Node(name).Role, api.RoleWorker)
 		c.Kubectl("wait", "--for=condition=Ready", "--timeout=0", "node/"+name)
 		_, err := c.TryExec(name, "systemctl", "is-active", "nodeinit-etcd", "kube-apiserver")
-		expectFailure(t, "looking for a control plane on "+name, err, "inactive\ninactive")
+		labtest.Fails(t, "looking for a control plane on "+name, err, "inactive\ninactive")
 	}
 	c.WaitKubectl("n1 n2 n3", "get", "nodes", "-l", "node-role.kubernetes.io/control-plane", "-o", "jsonpath={.items[*].metadata.name}")
 }
@@ -183,16 +183,16 @@ func checkNodeIdentity(t *testing.T, c *labtest.Cluster) {
 		return c.TryExec("n4", append([]string{"kubectl", "--kubeconfig", "/run/nodeinit/kubelet/kubeconfig"}, args...)...)
 	}
 	who, err := asN4("auth", "whoami", "-o", "jsonpath={.status.userInfo.username}")
-	must(t, err)
-	expectEqual(t, "the kubelet's user", who, "system:node:n4")
+	labtest.Must(t, err)
+	labtest.Equal(t, "the kubelet's user", who, "system:node:n4")
 	_, err = asN4("annotate", "node", "n4", "probe=own")
-	must(t, err)
+	labtest.Must(t, err)
 	_, err = asN4("annotate", "node", "n5", "probe=other")
-	expectFailure(t, "changing another node", err, "n4")
+	labtest.Fails(t, "changing another node", err, "n4")
 	_, err = asN4("label", "node", "n4", "node-role.kubernetes.io/control-plane=")
-	expectFailure(t, "taking the control-plane label", err, "is not allowed to modify labels")
+	labtest.Fails(t, "taking the control-plane label", err, "is not allowed to modify labels")
 	_, err = asN4("get", "secret", "probe")
-	expectFailure(t, "reading a Secret of no pod of its own", err, "no relationship found")
+	labtest.Fails(t, "reading a Secret of no pod of its own", err, "no relationship found")
 }
 
 func checkRoutes(t *testing.T, c *labtest.Cluster) {
@@ -204,6 +204,6 @@ func checkRoutes(t *testing.T, c *labtest.Cluster) {
 	routeTo := func(pod string) string {
 		return c.Exec("n4", "ip", "route", "get", c.Kubectl("get", "pod", pod, "-o", "jsonpath={.status.podIP}"))
 	}
-	expectContains(t, "the route on one LAN", routeTo("two"), "via "+c.Machine("n2").Address.String()+" dev eth0")
-	expectContains(t, "the route across the router", routeTo("five"), "dev flannel.4096")
+	labtest.Contains(t, "the route on one LAN", routeTo("two"), "via "+c.Machine("n2").Address.String()+" dev eth0")
+	labtest.Contains(t, "the route across the router", routeTo("five"), "dev flannel.4096")
 }

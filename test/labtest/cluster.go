@@ -182,6 +182,18 @@ func (c *Cluster) On(lease lab.Lease, names ...string) {
 	c.do(func(ctx context.Context) error { return c.Lab.On(ctx, lease, names...) })
 }
 
+// SwapAddresses has DHCP give each of two machines that are off the other's address.
+func (c *Cluster) SwapAddresses(one, other string) {
+	c.t.Helper()
+	c.do(func(ctx context.Context) error { return c.Lab.SwapAddresses(ctx, one, other) })
+}
+
+// SetClock sets the hardware clock of a VM that is off.
+func (c *Cluster) SetClock(name string, clock time.Time) {
+	c.t.Helper()
+	c.do(func(ctx context.Context) error { return c.Lab.SetClock(ctx, name, clock) })
+}
+
 // Reflash gives the machines blank disks and powers them on.
 func (c *Cluster) Reflash(names ...string) {
 	c.t.Helper()

@@ -2,7 +2,10 @@
 
 package labtest
 
-import "github.com/nodeinit/nodeinit/pkg/lab"
+import (
+	"github.com/nodeinit/nodeinit/pkg/lab"
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
 
 // Option changes what Up or Add makes.
 type Option func(*choices)
@@ -30,8 +33,11 @@ func Set(changes ...string) Option {
 
 // UserData gives the machines this user-data, unchecked.
 func UserData(content string) Option {
-	return func(c *choices) { c.seed.Files = map[string][]byte{"user-data": []byte(content)} }
+	return Files(seed.Files{"user-data": []byte(content)})
 }
+
+// Files gives the machines this whole seed, unchecked.
+func Files(files seed.Files) Option { return func(c *choices) { c.seed.Files = files } }
 
 // NoSeed gives the machines no seed.
 func NoSeed() Option { return func(c *choices) { c.seed.None = true } }
@@ -50,6 +56,9 @@ func NoWait() Option { return func(c *choices) { c.noWait = true } }
 
 // NoDNS, at Up, makes DHCP name no DNS server.
 func NoDNS() Option { return func(c *choices) { c.lab.NoDNS = true } }
+
+// NoGateway, at Up, makes DHCP name no router.
+func NoGateway() Option { return func(c *choices) { c.lab.NoGateway = true } }
 
 // Overlay, at Up, lays a folder over the root of container machines.
 func Overlay(dir string) Option { return func(c *choices) { c.lab.Overlay = dir } }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -116,4 +117,18 @@ func (c *Cluster) Consistently(what string, period time.Duration, check func() e
 			return
 		}
 	}
+}
+
+// WaitConsole returns within milliseconds of a text appearing on a machine's console.
+func (c *Cluster) WaitConsole(machine, text string) {
+	c.t.Helper()
+	path := c.Machine(machine).Console
+	c.do(func(ctx context.Context) error {
+		for ; ; time.Sleep(20 * time.Millisecond) {
+			console, _ := os.ReadFile(path)
+			if err := Holds(string(console), text); err == nil || ctx.Err() != nil {
+				return err
+			}
+		}
+	})
 }

@@ -32,6 +32,9 @@ var layers = [][]string{
 func layerOf(dir string) int {
 	name, inPkg := strings.CutPrefix(dir, "pkg/")
 	name, _, _ = strings.Cut(strings.TrimPrefix(name, "internal/"), "/")
+	if dir == "pkg/internal/backup/archive" {
+		name = "api" // The file format alone, which the operator's client reads too.
+	}
 	return slices.IndexFunc(layers, func(names []string) bool { return inPkg && slices.Contains(names, name) })
 }
 

@@ -35,13 +35,13 @@ func TestDiskBootsJoinsAndRunsAPod(t *testing.T) {
 			if kernel := c.Kubectl("exec", "on-"+vm, "--", "uname", "-r"); !strings.Contains(kernel, "deb13") {
 				t.Errorf("the pod runs on the kernel %s, which is not the image's", kernel)
 			}
+			checkVerity(t, c, vm)
 		})
 	}
 }
 
 func checkRoot(t *testing.T, c *labtest.Cluster, vm string) {
 	expect(t, c, vm, "erofs", "findmnt -no FSTYPE /")
-	expect(t, c, vm, "CRYPT-VERITY", "cut -d- -f1,2 /sys/dev/block/$(mountpoint -d /)/dm/uuid")
 	for script, want := range map[string]string{
 		"touch /usr/bin/intruder":                         "Read-only file system",
 		"mount -o remount,rw / ; touch /usr/bin/intruder": "Read-only file system",
@@ -56,6 +56,15 @@ func checkRoot(t *testing.T, c *labtest.Cluster, vm string) {
 	if err != nil || size < 4<<30 {
 		t.Errorf("the data partition has %d bytes (%v), so it did not grow", size, err)
 	}
+}
+
+// checkVerity spoils the root's first block underneath dm-verity, so it comes last.
+func checkVerity(t *testing.T, c *labtest.Cluster, vm string) {
+	read := []string{"dd", "if=/dev/dm-0", "of=/dev/null", "bs=4096", "count=1", "iflag=direct"}
+	c.Exec(vm, read...)
+	c.Exec(vm, "dd", "if=/dev/urandom", "of=/dev/disk/by-partlabel/root-a", "bs=512", "count=1", "conv=fsync")
+	_, err := c.TryExec(vm, read...)
+	labtest.Fails(t, "reading an altered block", err, "Input/output error")
 }
 
 func expect(t *testing.T, c *labtest.Cluster, vm, want, script string) {

@@ -103,6 +103,9 @@ func embedConfig(config Config, secretsDir string) *embed.Config {
 	c.PeerTLSInfo.SkipClientSANVerify = true
 	c.TlsMinVersion = "TLS1.3"
 
+	// A leader that is cut off one way takes up to two election timeouts to step
+	// down, and its successor two more to stand. All four must fit into the VIP's 3 s.
+	c.TickMs, c.ElectionMs = 100, 600
 	c.MaxLearners = membership.MaxLearners
 	c.QuotaBackendBytes = config.Quota
 	c.EnableGRPCGateway = false

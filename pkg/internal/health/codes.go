@@ -45,7 +45,6 @@ const (
 	NodeSilent        Code = "NodeSilent"
 	APIServerNotReady Code = "APIServerNotReady"
 	DiscoveryFailing  Code = "DiscoveryFailing"
-	AddonsFailing     Code = "AddonsFailing"
 	BackupFailing     Code = "BackupFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
 )

@@ -33,8 +33,10 @@ type Services struct {
 	// ClientNames resolve to the client's address.
 	ClientNames []string
 	// NoDNS leaves the DNS server out of leases.
-	NoDNS    bool
-	Upstream []netip.Addr
+	NoDNS bool
+	// NoGateway leaves the router out of leases.
+	NoGateway bool
+	Upstream  []netip.Addr
 }
 
 func (s Services) render() ([]byte, error) {

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/lan"
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/proc"
@@ -43,6 +44,8 @@ type Machine struct {
 	Seed string
 	Arch string
 	UEFI bool
+	// Clock is what the hardware clock shows at power-on, unless it is zero.
+	Clock time.Time
 	// Verdict is the file that remembers whether KVM works.
 	Verdict string
 	Network lan.Network
@@ -114,6 +117,9 @@ func (m Machine) arguments(ctx context.Context) ([]string, error) {
 		"-device", "virtio-blk-pci,drive=disk,bootindex=0",
 		"-netdev", "tap,id=lan,fd=3", "-device", "virtio-net-pci,netdev=lan,romfile=,mac="+m.Port.MAC,
 		"-device", "virtio-rng-pci")
+	if !m.Clock.IsZero() {
+		args = append(args, "-rtc", "base="+m.Clock.Format("2006-01-02T15:04:05"))
+	}
 	for _, more := range []func(context.Context) ([]string, error){m.firmwareArguments, m.seedArguments, m.channelArguments} {
 		extra, err := more(ctx)
 		if err != nil {

@@ -1,0 +1,85 @@
+//go:build faults && linux
+
+package faults
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/lab"
+	"github.com/nodeinit/nodeinit/test/labtest"
+)
+
+const replaceAfter = 20 * time.Second
+
+func TestDeadVoterIsReplacedAndReturnsAsAWorker(t *testing.T) {
+	c := labtest.Up(t, "4", labtest.Set("replaceAfter="+replaceAfter.String()))
+	voters := labtest.Voters(c.Status())
+	dead := c.Holder()
+
+	seat := seatOf(t, c, dead)
+	powerCycle(c, lab.SameAddress, dead)
+	c.WaitReady()
+	c.WaitVoters(voters...)
+	labtest.Equal(t, "the seat after a short reboot", seatOf(t, c, dead), seat)
+
+	c.Off(dead)
+	off, writes := time.Now(), 0
+	c.WaitStatus("the dead voter is replaced", func(status api.Status) error {
+		writes++
+		c.Put("progress", fmt.Sprint(writes))
+		if now := labtest.Voters(status); !slices.Equal(now, c.Nodes(dead)) {
+			return fmt.Errorf("the voters are %v", now)
+		}
+		return nil
+	})
+	took := time.Since(off)
+	t.Logf("replaced after %.0f s, with %d writes meanwhile", took.Seconds(), writes)
+	if took < replaceAfter || writes < 5 {
+		t.Error("that is before replaceAfter, or writes did not go on")
+	}
+
+	c.On(lab.SameAddress, dead)
+	c.WaitExec(dead, "test -f "+nodeDir+"/etcd.aside-1/member/snap/db && ! systemctl is-active nodeinit-etcd kube-apiserver")
+	c.WaitReady()
+	labtest.Equal(t, "the role of the voter that returned", c.Node(dead).Role, api.RoleWorker)
+	c.Expect("progress", fmt.Sprint(writes))
+}
+
+func TestReplacementResumesAfterTheSpareAndTheLeaderDie(t *testing.T) {
+	c := labtest.Up(t, "5", labtest.Set("replaceAfter=5s"))
+	voters, leader := labtest.Voters(c.Status()), c.Holder()
+	spares := c.Nodes(voters...)
+	staying := slices.DeleteFunc(slices.Clone(voters), func(name string) bool { return name == leader })
+	dead, follower := staying[0], staying[1]
+	c.Put("greeting", "hello")
+
+	// A spare that cannot reach etcd stays a learner, which holds the plan between two steps.
+	undo := map[string]func(){}
+	for _, spare := range spares {
+		undo[spare] = filter(c, spare, "inet", "output", "tcp dport 2380 drop")
+	}
+	c.Off(dead)
+	var learner, other string
+	c.Eventually("a spare is a learner", func() error {
+		for i, spare := range spares {
+			if seatOf(t, c, spare) != "" {
+				learner, other = spare, spares[1-i]
+				return nil
+			}
+		}
+		return fmt.Errorf("none of %v has a seat", spares)
+	})
+	c.WaitVoters(leader, follower)
+
+	c.Off(learner, leader)
+	undo[other]()
+	c.WaitCondition(follower, "NoQuorum", leader)
+	c.On(lab.SameAddress, leader)
+	c.WaitVoters(leader, follower, other)
+	c.WaitReady()
+	c.Expect("greeting", "hello")
+}
