@@ -165,7 +165,9 @@ func impersonate(report string) {
 
 	listener, err := tls.Listen("tcp", fmt.Sprint(":", cluster.ManagementPort), th.tls)
 	check(err)
-	lie := peer.Query(th.keys, func(context.Context, peer.Caller, url.Values) (peer.Versioned[peer.Report], error) { return peer.Version(claim), nil })
+	lie := peer.Query(th.keys, func(context.Context, peer.Caller, url.Values) (peer.Versioned[peer.Report], error) {
+		return peer.Version(claim), nil
+	})
 	go func() {
 		check(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			fmt.Println(r.RemoteAddr)

@@ -10,6 +10,16 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
+// steadyHolder waits out what the last fault set in motion.
+func steadyHolder(c *labtest.Cluster, watcher arpWatcher) (holder string) {
+	c.Eventually("the status and ARP agree on the holder", func() error {
+		mac, _ := watcher.settle(c, time.Now(), 0)
+		holder = c.Holder()
+		return labtest.Same(mac, c.Machine(holder).MAC)
+	})
+	return holder
+}
+
 func TestVIPHasOneHolderSoonAfterAnyFault(t *testing.T) {
 	cluster := labtest.Up(t, "3")
 	watcher := startARPWatcher(t, cluster)
@@ -58,7 +68,7 @@ func TestVIPHasOneHolderSoonAfterAnyFault(t *testing.T) {
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			c := cluster.With(t)
-			holder := c.Holder()
+			holder := steadyHolder(c, watcher)
 			began := time.Now()
 			defer c.WaitReady()
 			defer fault.do(c, holder)()
@@ -73,7 +83,8 @@ func TestVIPHasOneHolderSoonAfterAnyFault(t *testing.T) {
 
 	t.Run("a planned reboot hands over first", func(t *testing.T) {
 		c := cluster.With(t)
-		holder, began := c.Holder(), time.Now()
+		holder := steadyHolder(c, watcher)
+		began := time.Now()
 		c.Nodeinit("node", "reboot", holder)
 		gap := watcher.longestGap(began)
 		t.Logf("the longest gap was %.2f s", gap.Seconds())

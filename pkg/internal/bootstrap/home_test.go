@@ -43,6 +43,7 @@ func TestChooseSeed(t *testing.T) {
 		"other token, blank":      {seedChoice{kept: kept, found: foreign}, foreign, ""},
 		"other token, member":     {seedChoice{kept: kept, found: foreign, inCluster: true}, kept, health.SeedRejected},
 		"other name, member":      {seedChoice{kept: kept, found: renamed, inCluster: true}, kept, health.SeedRejected},
+		"worker, other name":      {seedChoice{kept: worker, found: seedOf("office", string(worker.Config.Token)), inCluster: true}, worker, health.SeedRejected},
 		"worker token, non-voter": {seedChoice{kept: kept, found: worker, inCluster: true}, worker, ""},
 		"worker token, voter":     {seedChoice{kept: kept, found: worker, inCluster: true, votes: true}, kept, health.SeedRejected},
 	} {

@@ -123,3 +123,15 @@ func TestAFollowerAnswersForItselfAndTakesNoCheckIn(t *testing.T) {
 		t.Errorf("nonsense gets %v", err)
 	}
 }
+
+func TestARefusalFromAWorkerTokenDoesNotCount(t *testing.T) {
+	for token, want := range map[string]error{fullToken: peer.ErrDuplicate, workerToken: peer.ErrNotTrusted} {
+		dial := serve(t, token, peer.Query(keyring(token), func(context.Context, peer.Caller, url.Values) (struct{}, error) {
+			return struct{}{}, peer.ErrDuplicate
+		}))
+		client := must(peer.NewClient(keyring(fullToken), nodeKey, dial))
+		if _, err := peer.Trusted(peer.Get[struct{}](t.Context(), client, "leader", peer.RouteCheckIn)); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
