@@ -150,7 +150,7 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 	server.Leader = &controlplane.Leader{
 		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow,
 		FirstSettings: func() cluster.Settings { return bootstrap.FirstSettings(d.seed.Config, d.link.Get().Networks) },
-		Self:          &d.self, Etcd: &etcd, Health: d.board.Reporter(),
+		Self:          &d.self, Etcd: &etcd, Health: d.board.Reporter(), DataHealth: d.board.Reporter(),
 	}
 	founder := &bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()}
 	server.Rescue = &controlplane.Rescue{

@@ -32,6 +32,18 @@ func TestCorruptMembersAreSyncedAgainOrExplained(t *testing.T) {
 	}
 	c.Expect("greeting", "hello")
 
+	t.Log("a flipped bit leaves the files readable, and is found all the same")
+	c.Put("subtle", "as-it-was-written")
+	seat := seatOf(t, c, "n1")
+	c.WaitExec("n1", "grep -c as-it-was-written "+nodeDir+"/etcd/member/snap/db")
+	sh(c, "n1", "systemctl kill --signal=STOP nodeinit-etcd; sed -i s/as-it-was-written/as-it-was-writtem/g "+nodeDir+"/etcd/member/snap/db")
+	c.Eventually("its etcd is missed", func() error { return labtest.Holds(c.Nodeinit("status"), "etcd is down on n1") })
+	sh(c, "n1", "systemctl kill --signal=KILL nodeinit-etcd")
+	waitNewSeat(t, c, "n1", seat)
+	c.WaitVoters("n1", "n2", "n3")
+	c.WaitReady()
+	c.WaitKubectl("as-it-was-written", "--server", "https://"+c.Machine("n1").Address.String()+":6443", "get", "configmap", "subtle", "-o", "jsonpath={.data.value}")
+
 	t.Log("with a majority corrupt, nothing is done without a command")
 	seats := seatOf(t, c, "n1") + seatOf(t, c, "n2") + seatOf(t, c, "n3")
 	corrupt(c, "n1", spoilLog)

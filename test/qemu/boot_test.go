@@ -4,6 +4,7 @@
 package qemu
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,6 +36,7 @@ func TestDiskBootsJoinsAndRunsAPod(t *testing.T) {
 			if kernel := c.Kubectl("exec", "on-"+vm, "--", "uname", "-r"); !strings.Contains(kernel, "deb13") {
 				t.Errorf("the pod runs on the kernel %s, which is not the image's", kernel)
 			}
+			checkReserve(t, c, vm)
 			checkVerity(t, c, vm)
 		})
 	}
@@ -56,6 +58,16 @@ func checkRoot(t *testing.T, c *labtest.Cluster, vm string) {
 	if err != nil || size < 4<<30 {
 		t.Errorf("the data partition has %d bytes (%v), so it did not grow", size, err)
 	}
+}
+
+// checkReserve needs a VM, since a container may lack the capability that opens etcd's reserve anyway.
+func checkReserve(t *testing.T, c *labtest.Cluster, vm string) {
+	const mayUseReserve = `for p in $(pidof %s); do awk '/^CapEff/ {print $2}' /proc/$p/task/*/status; done |
+		while read -r set; do echo $((0x$set >> 24 & 1)); done | sort -u`
+	expect(t, c, vm, "0", fmt.Sprintf(mayUseReserve, "containerd"))
+	// runc gets it from the shim, and needs it to set pods' limits.
+	expect(t, c, vm, "1", fmt.Sprintf(mayUseReserve, "containerd-shim-runc-v2"))
+	expect(t, c, vm, "-999", "cat /proc/$(pidof containerd)/oom_score_adj")
 }
 
 // checkVerity spoils the root's first block underneath dm-verity, so it comes last.

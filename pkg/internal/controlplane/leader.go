@@ -30,10 +30,10 @@ type Leader struct {
 	// FirstSettings returns the settings to found with.
 	FirstSettings func() cluster.Settings
 	// FollowClock is told how far ahead the clock of a node with NTP is.
-	FollowClock func(offset time.Duration) time.Duration
-	Self        *watch.Value[peer.Report]
-	Etcd        *watch.Value[datastore.Status]
-	Health      *health.Reporter
+	FollowClock        func(offset time.Duration) time.Duration
+	Self               *watch.Value[peer.Report]
+	Etcd               *watch.Value[datastore.Status]
+	Health, DataHealth *health.Reporter
 
 	office atomic.Pointer[office]
 	// ordering lets one of the operator's orders at a time judge the quorum.
@@ -75,7 +75,9 @@ func (l *Leader) lead(ctx context.Context) error {
 	}()
 
 	duties, ctx := errgroup.WithContext(ctx)
-	duties.Go(func() error { return (&planner{office: o, etcd: l.Etcd, health: l.Health}).run(ctx) })
+	audit := &auditor{office: o, health: l.DataHealth}
+	duties.Go(func() error { return audit.run(ctx) })
+	duties.Go(func() error { return (&planner{office: o, etcd: l.Etcd, health: l.Health, audit: audit}).run(ctx) })
 	duties.Go(func() error { return o.keepNodeObjects(ctx) })
 	return duties.Wait()
 }

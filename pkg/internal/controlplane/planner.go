@@ -30,6 +30,7 @@ type planner struct {
 	office *office
 	etcd   *watch.Value[datastore.Status]
 	health *health.Reporter
+	audit  *auditor
 
 	members     map[uint64]memberHistory
 	evicted     map[cluster.NodeID]time.Time
@@ -157,6 +158,9 @@ func (p *planner) probe(ctx context.Context, members []peer.Member) {
 		if !known {
 			history = memberHistory{firstSeen: now, lastUp: now.Add(-time.Nanosecond)}
 		}
+		if up[i] && !history.up {
+			p.audit.arrivals.Update(func(n *uint64) { *n++ })
+		}
 		if history.up = up[i]; history.up {
 			history.lastUp = now
 		}
@@ -195,6 +199,7 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 		// A sole voter that leaves must first be succeeded, which its role brings about.
 		record, _ := current.registry.Node(member.Node)
 		m.Forfeit = m.Forfeit && member.Node != p.office.self || record.Leaving != nil && (member.Learner || voters > 1)
+		m.Forfeit = m.Forfeit || slices.Contains(p.audit.outvoted.Get(), member.ID)
 		view.Members = append(view.Members, m)
 	}
 	return view

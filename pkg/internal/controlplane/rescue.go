@@ -89,6 +89,19 @@ func (k *SeatKeeper) stagingDir(peerName string) string {
 	return filepath.Join(k.Dir, stagingPrefix+peerName)
 }
 
+// dropAbandonedStaging deletes the copies that a restore or recovery had made when a crash ended it undecided.
+func (k *SeatKeeper) dropAbandonedStaging() {
+	paths, _ := filepath.Glob(k.stagingDir("*")) // The pattern is sound.
+	for _, path := range paths {
+		if path == k.stagingDir(k.record.PeerName) {
+			continue
+		}
+		if err := os.RemoveAll(path); err != nil {
+			slog.Warn("cannot delete what an unfinished restore left", "error", err)
+		}
+	}
+}
+
 // rebuild prepares the new data beside the old. Saving the record is the one
 // step that decides; after it, finishRebirth completes the change even across a power cut.
 func (k *SeatKeeper) rebuild(ctx context.Context, database string, rebirth peer.Rebirth) (peer.Recovered, error) {

@@ -1,12 +1,16 @@
 package controlplane
 
 import (
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
 func TestARestoreBeginsOneEpoch(t *testing.T) {
@@ -65,5 +69,23 @@ func TestAWorkerCannotSpoilAReflashByClaimingItsMAC(t *testing.T) {
 	}
 	if rival, found := rivalOf(registryOf(arriving(squatter, "mine", "m1", false)), reflashed); found {
 		t.Errorf("it would inherit %q, for which a worker has a certificate", rival.Name)
+	}
+}
+
+func TestOnlyAnUndecidedRestoreIsCleanedUp(t *testing.T) {
+	k := &SeatKeeper{Dir: t.TempDir(), Self: new(watch.Value[peer.Report])}
+	if err := k.file().Save(seatRecord{PeerName: "decided"}); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"etcd", "staging-decided", "staging-undecided", "staging-snapshot-1"} {
+		if err := os.Mkdir(filepath.Join(k.Dir, name), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := k.Load(); err != nil {
+		t.Fatal(err)
+	}
+	if left, _ := fs.Glob(os.DirFS(k.Dir), "*"); !slices.Equal(left, []string{"etcd", "seat.json", "staging-decided"}) {
+		t.Errorf("%v are left", left)
 	}
 }

@@ -57,6 +57,9 @@ func (k *SeatKeeper) dataDir() string { return filepath.Join(k.Dir, "etcd") }
 func (k *SeatKeeper) Load() (err error) {
 	k.record, _, err = k.file().Load()
 	k.report(false)
+	if err == nil {
+		k.dropAbandonedStaging()
+	}
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +14,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// defragmentTimeout is for a full database on an SD card.
-const defragmentTimeout = 10 * time.Minute
+// These are for a full database on an SD card.
+const (
+	defragmentTimeout = 10 * time.Minute
+	digestTimeout     = 2 * time.Minute
+)
 
 // Usage is how full this node's member is.
 type Usage struct {
@@ -96,4 +100,29 @@ func (c *Client) Snapshot(ctx context.Context) (io.ReadCloser, int64, error) {
 		return nil, 0, err
 	}
 	return answer.Snapshot, latest.Header.Revision, nil
+}
+
+// Digest stands for all of a member's keys up to a revision. Two compare only if they were compacted alike.
+type Digest struct {
+	Hash      uint32
+	Compacted int64
+}
+
+// DigestAt returns which member is at an address, and its digest at a revision.
+func (c *Client) DigestAt(ctx context.Context, address netip.Addr, revision int64) (uint64, Digest, error) {
+	etcd, err := c.connect(address)
+	if err != nil {
+		return 0, Digest{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
+	defer cancel()
+	// The read makes the member catch up.
+	if _, err := etcd.Get(ctx, clusterKey, clientv3.WithCountOnly()); err != nil {
+		return 0, Digest{}, err
+	}
+	answer, err := etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).HashKV(ctx, &etcdserverpb.HashKVRequest{Revision: revision})
+	if err != nil {
+		return 0, Digest{}, err
+	}
+	return answer.Header.MemberId, Digest{answer.Hash, answer.CompactRevision}, nil
 }

@@ -35,6 +35,7 @@ const (
 	DiskFull          Code = "DiskFull"
 	DiskSlow          Code = "DiskSlow"
 	EtcdFull          Code = "EtcdFull"
+	EtcdDiverged      Code = "EtcdDiverged"
 	TwoClusters       Code = "TwoClusters"
 	SeedRejected      Code = "SeedRejected"
 	SettingRefused    Code = "SettingRefused"
