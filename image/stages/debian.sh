@@ -5,9 +5,16 @@
 . "$(dirname "$0")/lib.sh"
 
 # bootstrap DIR PACKAGES [OPTION...]
-bootstrap() {
-	local dir=$1 packages=$2
+bootstrap() (
+	local dir=$1 packages=$2 fd
 	shift 2
+	# mmdebstrap 1.3 hands its own descriptors to dash, which knows none above 9. So none may be inherited.
+	for fd in /proc/self/fd/*; do
+		fd=${fd##*/}
+		if [ "$fd" -gt 2 ]; then
+			exec {fd}<&-
+		fi
+	done
 	mmdebstrap --mode=root --variant=essential --include="$packages" \
 		--aptopt='Acquire::Retries "3"' \
 		--dpkgopt='path-exclude=/usr/share/man/*' \
@@ -16,7 +23,7 @@ bootstrap() {
 		--dpkgopt='path-exclude=/usr/share/doc/*' \
 		--dpkgopt='path-include=/usr/share/doc/*/copyright' \
 		"$@" "$SUITE" "$dir" ${MIRROR:+"$MIRROR"}
-}
+)
 
 make_tools() {
 	bootstrap "$1" "$TOOL_PACKAGES"
