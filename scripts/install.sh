@@ -13,7 +13,7 @@ for job; do
 	lint) needs+=(shellcheck:shellcheck) ;;
 	lab) needs+=(dnsmasq-base:dnsmasq nftables:nft iproute2:ip e2fsprogs:mkfs.ext4) ;;
 	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
-		cloud-image-utils:cloud-localds fdisk:sfdisk git:git) ;;
+		cloud-image-utils:cloud-localds fdisk:sfdisk git:git docker-registry:docker-registry) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF) ;;
 	*)
 		echo "Unknown job $job. Use image, lint, lab, test or qemu." >&2
@@ -47,7 +47,9 @@ export DEBIAN_FRONTEND=noninteractive
 scripts/as-root.sh apt-get -q update || true
 scripts/as-root.sh apt-get -qy -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}"
 
-# The tests start their own HAProxy, so the service that the package just started is not wanted.
-if [[ " ${missing[*]} " == *" haproxy "* && -d /run/systemd/system ]]; then
-	scripts/as-root.sh systemctl disable --now haproxy.service
-fi
+# The tests start their own servers, so the services that the packages just started are not wanted.
+for service in haproxy docker-registry; do
+	if [[ " ${missing[*]} " == *" $service "* && -d /run/systemd/system ]]; then
+		scripts/as-root.sh systemctl disable --now "$service.service"
+	fi
+done

@@ -14,7 +14,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newInitCommand(), newSeedCommand(), newStatusCommand(), newKubeconfigCommand(), newLabCommand(), newVersionCommand())
-	root.AddCommand(newNodeCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand())
+	root.AddCommand(newNodeCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newImageCommand())
 	root.AddCommand(newUnitCommands()...)
 	return root
 }

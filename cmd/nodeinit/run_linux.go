@@ -17,6 +17,7 @@ func newUnitCommands() []*cobra.Command {
 		return node.RunAddons(cmd.Context(), addonOptions)
 	})
 	addons.Flags().StringVar(&addonOptions.Kubeconfig, "kubeconfig", "", "the way to the Kubernetes API")
+	addons.Flags().StringVar(&addonOptions.Placement, "placement", "", "the admission webhook's configuration")
 	var dnsAddress string
 	addons.Flags().StringVar(&dnsAddress, "dns-address", "", "the address of the DNS Service")
 	addons.PreRunE = func(*cobra.Command, []string) (err error) {

@@ -22,8 +22,8 @@ func newSeedCheckCommand() *cobra.Command {
 		Use:   "check PATH",
 		Short: "Read a seed as a node would, and show what it says",
 		Long: `Read a seed as a node would, and show what it says. PATH is a file, a folder,
-an ISO or FAT image, a disk image or a block device. The token and the S3 keys are
-never shown.`,
+an ISO or FAT image, a disk image or a block device. The token, the S3 keys and
+the registries' passwords are never shown.`,
 		Example: `  nodeinit seed check ./seed
   nodeinit seed check cidata.iso --json`,
 		Args: cobra.ExactArgs(1),
@@ -61,6 +61,8 @@ type seedReport struct {
 	PodCIDR           []string          `json:"podCIDR,omitempty"`
 	ServiceCIDR       []string          `json:"serviceCIDR,omitempty"`
 	Backup            *backupReport     `json:"backup,omitempty"`
+	Images            []string          `json:"images,omitempty"`
+	Registries        []string          `json:"registries,omitempty"`
 	Hostname          string            `json:"hostname"`
 	SSHAuthorizedKeys []string          `json:"sshAuthorizedKeys"`
 	Ignored           []string          `json:"ignored"`
@@ -109,6 +111,7 @@ func newSeedReport(s *seed.Seed) seedReport {
 		Cluster: c.Cluster, InitialNodes: c.InitialNodes, VIP: c.VIP, ControlPlanes: c.ControlPlanes,
 		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers,
 		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Backup: newBackupReport(c), Hostname: s.Hostname,
+		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)),
 		// These are lists even when empty, never null.
 		SSHAuthorizedKeys: append([]string{}, s.SSHAuthorizedKeys...),
 		Ignored:           append([]string{}, s.Ignored...),
@@ -160,6 +163,8 @@ func (r seedReport) print(out io.Writer) error {
 	if r.Backup != nil {
 		row("backup", r.Backup.String())
 	}
+	row("images", r.Images...)
+	row("registries", r.Registries...)
 	row("hostname", cmp.Or(r.Hostname, "none: the node picks its name"))
 	row("SSH keys", fmt.Sprint(len(r.SSHAuthorizedKeys)))
 	row("ignored", r.Ignored...)

@@ -1,18 +1,13 @@
 package config
 
 import (
-	"crypto/x509"
 	"fmt"
 	"io"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
@@ -161,39 +156,13 @@ func (b *Backup) decodeS3(v yamlnode.Value) error {
 	return nil
 }
 
-// decodeEndpoint never repeats the whole URL, which may hold a password.
 func (s *S3) decodeEndpoint(v yamlnode.Value) error {
-	text, err := publicText(v)
-	if err != nil {
-		return err
-	}
-	u, err := url.Parse(text)
-	switch {
-	case strings.Contains(text, "@"):
-		return v.Errorf("the URL holds credentials: put them under accessKey and secretKey")
-	case err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "":
-		return v.Errorf("this is not an https or http URL: write one such as https://s3.example.net:9000")
-	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
+	origin, rest, err := serverURL(v, "accessKey and secretKey")
+	if err == nil && rest != "" {
 		return v.Errorf("the URL goes on after the host: put the rest under bucket and prefix")
 	}
-	hostname := v
-	hostname.Node = &yaml.Node{Kind: yaml.ScalarNode, Value: u.Hostname(), Line: v.Node.Line}
-	name, err := host(hostname)
-	if err != nil {
-		return err
-	}
-	if strings.Contains(name, ":") {
-		name = "[" + name + "]"
-	}
-	if u.Port() != "" {
-		port, err := strconv.ParseUint(u.Port(), 10, 16)
-		if err != nil || port == 0 {
-			return v.Errorf("%s is not a port: use 1 to 65535", u.Port())
-		}
-		name = fmt.Sprintf("%s:%d", name, port)
-	}
-	s.Endpoint = u.Scheme + "://" + name
-	return nil
+	s.Endpoint = origin
+	return err
 }
 
 func (s *S3) decodeBucket(v yamlnode.Value) (err error) {
@@ -222,16 +191,8 @@ func (s *S3) decodeRegion(v yamlnode.Value) (err error) {
 }
 
 func (s *S3) decodeCA(v yamlnode.Value) (err error) {
-	if s.CA, err = v.Text(); err != nil {
-		return err
-	}
-	switch {
-	case strings.Contains(s.CA, "PRIVATE KEY"):
-		return v.Errorf("this holds a private key: give only the certificate")
-	case !x509.NewCertPool().AppendCertsFromPEM([]byte(s.CA)):
-		return v.Errorf("this is not a PEM certificate: write `ca: |` and indent the certificate's lines below it")
-	}
-	return nil
+	s.CA, err = certificates(v)
+	return err
 }
 
 func (s *Secret) decode(v yamlnode.Value) error {

@@ -37,6 +37,10 @@ type Config struct {
 	PodCIDR, ServiceCIDR []netip.Prefix
 	// Backup is the schedule that the machine keeps while it is a voter.
 	Backup Backup
+	// Images are the full names of images that the machine pulls and keeps.
+	Images []string
+	// Registries are by host, as in an image's name, or AnyRegistry.
+	Registries map[string]Registry
 	// Unsupported lists the reserved keys that were given and that this version does not act on.
 	Unsupported []string
 }

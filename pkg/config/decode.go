@@ -41,9 +41,11 @@ var decoders = map[string]func(*Config, yamlnode.Value) error{
 	"podCIDR":       (*Config).decodePodCIDR,
 	"serviceCIDR":   (*Config).decodeServiceCIDR,
 	"backup":        (*Config).decodeBackup,
+	"images":        (*Config).decodeImages,
+	"registries":    (*Config).decodeRegistries,
 }
 
-var reservedKeys = []string{"disable", "extraArgs", "images", "loadBalancer", "manifests", "registries"}
+var reservedKeys = []string{"disable", "extraArgs", "loadBalancer", "manifests"}
 
 // IsKey reports whether name is a key of the block that this version acts on.
 func IsKey(name string) bool { return decoders[name] != nil }

@@ -2,12 +2,18 @@ package node
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/placement"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/system"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/state"
 )
 
 // RunEtcd runs the node's etcd member, as the daemon has configured it. It has a
@@ -19,6 +25,8 @@ type AddonOptions struct {
 	// Kubeconfig is the path of a file.
 	Kubeconfig string
 	DNSAddress netip.Addr
+	// Placement is the path of the admission webhook's configuration.
+	Placement string
 }
 
 // RunAddons runs the controllers that need only the Kubernetes API.
@@ -31,5 +39,17 @@ func RunAddons(ctx context.Context, options AddonOptions) error {
 	if err != nil {
 		return err
 	}
-	return (&system.Applier{Client: client, DNSAddress: options.DNSAddress}).Run(ctx)
+	config, found, err := state.File[kube.PlacementConfig]{Path: options.Placement, Format: kube.PlacementFormat}.Load()
+	if !found {
+		return errors.Join(fmt.Errorf("cannot read %q: this command is started by the daemon on a node", options.Placement), err)
+	}
+	needed, systemErr := system.Objects(options.DNSAddress)
+	webhook, webhookErr := placement.Objects(config.CA)
+	if err := errors.Join(err, systemErr, webhookErr); err != nil {
+		return err
+	}
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return (&placement.Service{Client: client, Config: config}).Run(ctx) })
+	parts.Go(func() error { return (&system.Applier{Client: client, Objects: append(needed, webhook...)}).Run(ctx) })
+	return parts.Wait()
 }

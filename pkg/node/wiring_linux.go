@@ -20,6 +20,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/worker"
@@ -37,6 +39,7 @@ type daemon struct {
 	clock   bootstrap.Clock
 	board   health.Board
 	units   units.Manager
+	library images.Library
 
 	link         watch.Value[network.Link]
 	self         watch.Value[peer.Report]
@@ -71,7 +74,7 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 
 	parts := append(d.membership(), d.worker(abilities)...)
 	server := &management.Server{
-		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &controlplane.Leader{},
+		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &controlplane.Leader{}, Images: &d.library,
 		Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
 	}
 	if !d.keys.IsFull() {
@@ -120,14 +123,18 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 	var (
 		imported watch.Value[bool]
 		target   watch.Value[apiproxy.Target]
+		holdings watch.Value[platform.Holdings]
 	)
+	d.library = images.Library{Socket: kube.ContainerdSocket, Registry: registry.NewClient(registry.SettingsOf(d.seed.Config)), Holdings: &holdings}
 	return []runner{
+		&d.library,
+		&images.Preloader{Library: &d.library, Images: d.seed.Config.Images, Imported: &imported, Health: d.board.Reporter()},
 		&images.Importer{Socket: kube.ContainerdSocket, Dir: imagesDir, Imported: &imported, Health: d.board.Reporter()},
 		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Target: &target, Ready: &d.readyServers},
 		&worker.Worker{
 			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Client: d.client, Units: &d.units,
 			Link: &d.link, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported,
-			Target: &target, ReadyServers: &d.readyServers, Health: d.board.Reporter(),
+			Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Health: d.board.Reporter(),
 		},
 	}
 }
@@ -167,7 +174,7 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		},
 		&controlplane.Monitor{Store: store, Self: &d.self, Etcd: &etcd},
 		&controlplane.Components{
-			Keys: d.keys, Key: key, Store: store, Units: &d.units, Self: &d.self,
+			Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units, Self: &d.self,
 			Assignment: &d.assignment, Contact: &d.contact, Etcd: &etcd, Health: d.board.Reporter(),
 		},
 		&controlplane.Holder{

@@ -98,12 +98,12 @@ func TestDeriveKeepsReservedKeysAsTheyAre(t *testing.T) {
 
 func TestWorkerSeedRefusesSecretsUnderOtherKeys(t *testing.T) {
 	for name, test := range map[string]struct{ more, want string }{
-		"upper case":      {"  images: [" + strings.ToUpper(adminToken) + "]", "the full token, but its text is also in images"},
+		"upper case":      {"  extraArgs: [" + strings.ToUpper(adminToken) + "]", "the full token, but its text is also in extraArgs"},
 		"no prefix":       {"  zone: " + adminToken[4:], "the full token, but its text is also in zone"},
-		"wrapped":         {"  images: |\n    " + adminToken[:30] + "\n    " + adminToken[30:], "the full token"},
+		"wrapped":         {"  extraArgs: |\n    " + adminToken[:30] + "\n    " + adminToken[30:], "the full token"},
 		"as a key":        {"  extraArgs: {" + adminToken + ": x}", "the full token"},
-		"another token":   {"  images: " + pki.NewToken(), "a full token"},
-		"escaped":         {`  images: "hunter\x32hunter2"`, "backup.s3.secretKey"},
+		"another token":   {"  extraArgs: " + pki.NewToken(), "a full token"},
+		"escaped":         {`  extraArgs: "hunter\x32hunter2"`, "backup.s3.secretKey"},
 		"in a label":      {"  labels: {key: AKIAEXAMPLE}", "backup.s3.accessKey, but its text is also in labels"},
 		"in a Secret":     {"  manifests: |\n    data:\n      cloud: " + inBase64("key = hunter2hunter2\n") + "\n    kind: Secret", "backup.s3.secretKey"},
 		"overridden":      {"  backup: off\n  zone: hunter2hunter2", "backup.s3.secretKey"},

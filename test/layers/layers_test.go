@@ -22,8 +22,8 @@ var root = os.DirFS("../..")
 // layers lists the folders of pkg and pkg/internal. A subfolder is in its parent's layer.
 var layers = [][]string{
 	{"watch", "health", "cluster", "state"},
-	{"config", "pki", "founding", "membership", "yamlnode"},
-	{"seed", "seedfs", "api", "peer", "host", "network", "discovery", "datastore", "vip", "units", "images", "slots", "apiproxy", "kube", "netnstest"},
+	{"config", "pki", "founding", "membership", "yamlnode", "platform"},
+	{"seed", "seedfs", "api", "peer", "host", "network", "discovery", "datastore", "vip", "units", "images", "slots", "apiproxy", "kube", "netnstest", "outbound", "registry"},
 	{"bootstrap", "controlplane", "worker", "management", "edge", "rollout", "backup", "addon"},
 	{"node", "lab"},
 }

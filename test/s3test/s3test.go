@@ -3,15 +3,8 @@
 package s3test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"errors"
 	"io/fs"
-	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -22,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/test/certtest"
 )
 
 const startTimeout = time.Minute
@@ -45,12 +39,11 @@ func Prepare(t testing.TB, address netip.AddrPort, dir string) *Server {
 		Endpoint: "https://" + address.String(), Bucket: "backups", Region: "us-east-1",
 		AccessKey: config.Secret(rand.Text()), SecretKey: config.Secret(rand.Text()),
 	}}
-	buckets, certFile, keyFile := filepath.Join(dir, "buckets"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	buckets := filepath.Join(dir, "buckets")
 	s.BucketDir = filepath.Join(buckets, s.S3.Bucket)
 	check(t, os.MkdirAll(s.BucketDir, 0o700))
-	cert, key := selfSigned(t, address.Addr())
-	check(t, errors.Join(os.WriteFile(certFile, cert, 0o600), os.WriteFile(keyFile, key, 0o600)))
-	s.S3.CA = string(cert)
+	cert, certFile, keyFile := certtest.Write(t, dir, address.Addr().String())
+	s.S3.CA = cert
 	s.Command = []string{
 		// rclone takes flags and remotes from the environment and the user's configuration too.
 		"env", "-i", "HOME=" + dir, program(t), "serve", "s3", buckets, "--config", os.DevNull,
@@ -138,23 +131,6 @@ func program(t testing.TB) string {
 	}
 	t.Fatal("scripts/tool.sh, which installs the S3 server, is not above this folder: run the test inside the checkout")
 	return ""
-}
-
-func selfSigned(t testing.TB, address netip.Addr) (certPEM, keyPEM []byte) {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "s3test"},
-		IPAddresses: []net.IP{address.AsSlice()},
-		NotBefore:   time.Unix(0, 0),
-		NotAfter:    time.Now().AddDate(20, 0, 0),
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
-	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})
 }
 
 func check(t testing.TB, err error) {

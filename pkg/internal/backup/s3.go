@@ -7,29 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/outbound"
 )
 
-const (
-	connectTimeout  = 15 * time.Second
-	responseTimeout = time.Minute
-	// requestAttempts rides out a hiccup. The scheduler retries whatever lasts longer.
-	requestAttempts = 3
-)
-
-var errForbiddenAddress = errors.New("a link-local or cloud metadata address, which a node never contacts")
+// requestAttempts rides out a hiccup. The scheduler retries whatever lasts longer.
+const requestAttempts = 3
 
 // bucket is where uploads go. Names are without the configured prefix.
 type bucket interface {
@@ -49,44 +40,25 @@ func newS3Bucket(c config.S3) (*s3Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	trust := &tls.Config{MinVersion: tls.VersionTLS12}
+	var roots *x509.CertPool
 	if c.CA != "" {
-		trust.RootCAs = x509.NewCertPool()
-		if !trust.RootCAs.AppendCertsFromPEM([]byte(c.CA)) {
+		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM([]byte(c.CA)) {
 			return nil, errors.New("backup.s3.ca holds no certificate")
 		}
 	}
-	dialer := &net.Dialer{
-		Timeout: connectTimeout,
-		Control: func(_, address string, _ syscall.RawConn) error { return checkAddress(address) },
-	}
+	transport := outbound.Transport(roots)
+	transport.DisableKeepAlives = true
 	client, err := minio.New(endpoint.Host, &minio.Options{
 		Creds:      credentials.NewStaticV4(string(c.AccessKey), string(c.SecretKey), ""),
 		Secure:     endpoint.Scheme != "http",
 		Region:     c.Region,
 		MaxRetries: requestAttempts,
-		Transport: &http.Transport{
-			DialContext:           dialer.DialContext,
-			TLSClientConfig:       trust,
-			TLSHandshakeTimeout:   connectTimeout,
-			ResponseHeaderTimeout: responseTimeout,
-			DisableKeepAlives:     true,
-			DisableCompression:    true,
-		},
+		Transport:  transport,
 	})
 	if err != nil {
 		return nil, err
 	}
 	return &s3Bucket{client: client, bucket: c.Bucket, prefix: c.Prefix}, nil
-}
-
-// checkAddress sees what a name resolved to, which the seed's check cannot.
-func checkAddress(address string) error {
-	target, err := netip.ParseAddrPort(address)
-	if err == nil && config.IsLinkLocalOrMetadata(target.Addr()) {
-		return errForbiddenAddress
-	}
-	return err
 }
 
 func (b *s3Bucket) list(ctx context.Context, startingWith string) ([]string, error) {

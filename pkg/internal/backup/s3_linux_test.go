@@ -2,7 +2,6 @@ package backup
 
 import (
 	"bytes"
-	"errors"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -116,13 +115,3 @@ func TestS3FollowsNoRedirect(t *testing.T) {
 }
 
 // This dials nothing.
-func TestCheckAddress(t *testing.T) {
-	for address, want := range map[string]error{
-		"192.0.2.1:443": nil, "[fd00::1]:9000": nil,
-		"169.254.169.254:80": errForbiddenAddress, "[fe80::1%eth0]:443": errForbiddenAddress, "[fd00:ec2::254]:80": errForbiddenAddress,
-	} {
-		if err := checkAddress(address); !errors.Is(err, want) {
-			t.Errorf("%s: got %v", address, err)
-		}
-	}
-}

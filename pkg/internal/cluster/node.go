@@ -19,6 +19,7 @@ const (
 	ManagementPort = 9743
 	BeaconPort     = 9744
 	GossipPort     = 9745
+	WebhookPort    = 9746 // loopback only
 )
 
 // NodeID is the hash of the key that a node made at its first boot: 32 hex digits.

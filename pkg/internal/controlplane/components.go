@@ -13,6 +13,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -29,6 +30,7 @@ type Components struct {
 	Keys       *pki.Keyring
 	Key        ed25519.PrivateKey
 	Store      *datastore.Client
+	Registries registry.Settings
 	Units      *units.Manager
 	Self       *watch.Value[peer.Report]
 	Assignment *watch.Value[peer.Assignment]
@@ -127,11 +129,12 @@ func (c *Components) specs(ctx context.Context, self peer.Report, assignment pee
 	}
 	etcdCA, etcdClient, err := c.Keys.EtcdCredentials(c.Key, pki.EtcdLocalName)
 	plane := kube.ControlPlane{
-		Settings: assignment.Settings,
-		Secrets:  *c.secrets,
-		Address:  self.Address,
-		EtcdCA:   etcdCA,
-		Etcd:     etcdClient,
+		Settings:   assignment.Settings,
+		Secrets:    *c.secrets,
+		Address:    self.Address,
+		EtcdCA:     etcdCA,
+		Etcd:       etcdClient,
+		Registries: c.Registries,
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair {
 			pair, issueErr := issue(label, ca, leaf)
 			err = errors.Join(err, issueErr)

@@ -46,6 +46,8 @@ const (
 	NodeSilent        Code = "NodeSilent"
 	APIServerNotReady Code = "APIServerNotReady"
 	DiscoveryFailing  Code = "DiscoveryFailing"
+	PullFailing       Code = "PullFailing"
+	ImageMismatch     Code = "ImageMismatch"
 	BackupFailing     Code = "BackupFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
 )

@@ -14,9 +14,10 @@ import (
 
 	"github.com/containerd/containerd/v2/core/content"
 	ctrimages "github.com/containerd/containerd/v2/core/images"
-	"github.com/containerd/platforms"
 	"github.com/distribution/reference"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/platform"
 )
 
 // archive is an OCI image layout in a tar file, read in place.
@@ -62,8 +63,8 @@ func (a *archive) entry(name string) (*io.SectionReader, error) {
 	return io.NewSectionReader(a.file, e.offset, e.size), nil
 }
 
-// images returns the named images that run on the platform, by the names that CRI looks for.
-func (a *archive) images(platform platforms.MatchComparer) (map[string]ocispec.Descriptor, error) {
+// images returns the named images that run on the node, by the names that CRI looks for.
+func (a *archive) images(node platform.Platform) (map[string]ocispec.Descriptor, error) {
 	entry, err := a.entry(ocispec.ImageIndexFile)
 	if err != nil {
 		return nil, err
@@ -72,44 +73,63 @@ func (a *archive) images(platform platforms.MatchComparer) (map[string]ocispec.D
 	if err := json.NewDecoder(entry).Decode(&index); err != nil {
 		return nil, fmt.Errorf("read %s: %w", ocispec.ImageIndexFile, err)
 	}
-	named := map[string]ocispec.Descriptor{}
+	named, err := byName(index)
+	if err != nil {
+		return nil, err
+	}
+	chosen := map[string]ocispec.Descriptor{}
+	for name, candidates := range named {
+		if target, found := best(candidates, node); found {
+			chosen[name] = target
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, errors.New("it names no image for this machine's architecture")
+	}
+	return chosen, nil
+}
+
+// byName groups the entries of an archive's index by full name.
+func byName(index ocispec.Index) (map[string][]ocispec.Descriptor, error) {
+	named := map[string][]ocispec.Descriptor{}
 	for _, target := range index.Manifests {
 		name := cmp.Or(target.Annotations[ctrimages.AnnotationImageName], target.Annotations[ocispec.AnnotationRefName])
 		// The OCI annotation may hold a bare tag, which names nothing.
-		if !strings.ContainsAny(name, "/:") || target.Platform != nil && !platform.Match(*target.Platform) {
+		if !strings.ContainsAny(name, "/:") {
 			continue
 		}
 		ref, err := reference.ParseDockerRef(name)
 		if err != nil {
 			return nil, fmt.Errorf("image name %q: %w", name, err)
 		}
-		rival, taken := named[ref.String()]
-		if !taken || rival.Platform != nil && target.Platform != nil && platform.Less(*target.Platform, *rival.Platform) {
-			named[ref.String()] = target
-		}
-	}
-	if len(named) == 0 {
-		return nil, errors.New("it names no image for this machine's architecture")
+		named[ref.String()] = append(named[ref.String()], target)
 	}
 	return named, nil
 }
 
-// copyTo stores what the platform needs of an image, and the references that
-// keep it from containerd's garbage collector.
-func (a *archive) copyTo(ctx context.Context, store content.Store, target ocispec.Descriptor, platform platforms.MatchComparer) error {
-	write := func(ctx context.Context, blob ocispec.Descriptor) ([]ocispec.Descriptor, error) {
-		if err := blob.Digest.Validate(); err != nil {
-			return nil, fmt.Errorf("digest %q: %w", blob.Digest, err)
+// best returns the entry that suits the node most. One that names no platform is the last resort.
+func best(candidates []ocispec.Descriptor, node platform.Platform) (chosen ocispec.Descriptor, found bool) {
+	matcher := node.Matcher()
+	for _, c := range candidates {
+		switch {
+		case c.Platform != nil && !matcher.Match(*c.Platform):
+		case !found, c.Platform != nil && (chosen.Platform == nil || matcher.Less(*c.Platform, *chosen.Platform)):
+			chosen, found = c, true
 		}
+	}
+	return chosen, found
+}
+
+// writerTo returns what copies a blob from the archive.
+func (a *archive) writerTo(store content.Store) fetchFunc {
+	return func(ctx context.Context, blob ocispec.Descriptor) error {
 		entry, err := a.entry(path.Join(ocispec.ImageBlobsDir, blob.Digest.Algorithm().String(), blob.Digest.Encoded()))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		// containerd would resume a write that a power cut left with holes. Mostly there is none.
 		ref := "nodeinit-" + blob.Digest.String()
 		_ = store.Abort(ctx, ref)
-		return nil, content.WriteBlob(ctx, store, ref, entry, blob)
+		return content.WriteBlob(ctx, store, ref, entry, blob)
 	}
-	children := ctrimages.LimitManifests(ctrimages.FilterPlatforms(ctrimages.ChildrenHandler(store), platform), platform, 1)
-	return ctrimages.Walk(ctx, ctrimages.Handlers(ctrimages.HandlerFunc(write), ctrimages.SetChildrenLabels(store, children)), target)
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/containerd/v2/plugins/content/local"
 	"github.com/containerd/containerd/v2/plugins/snapshots/native"
-	"github.com/containerd/platforms"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"go.etcd.io/bbolt"
@@ -130,7 +129,7 @@ func newFixture(t *testing.T) fixture {
 		containerd.WithDiffService(f.differ),
 	))
 	must(t, err)
-	f.store = store{client: client, source: "/usr/share/images", platform: platforms.Only(ocispec.Platform{OS: "linux", Architecture: "arm64"})}
+	f.store = store{client: client, source: "/usr/share/images", node: "linux/arm64"}
 	return f
 }
 

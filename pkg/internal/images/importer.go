@@ -1,5 +1,5 @@
-// Package images puts the system images that are baked into the root file
-// system into containerd, and keeps them there.
+// Package images puts images into containerd: the system images that are baked
+// into the root file system, and the users' from registries and archives.
 package images
 
 import (
@@ -7,13 +7,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
-
-	containerd "github.com/containerd/containerd/v2/client"
-	"github.com/containerd/platforms"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -45,11 +41,12 @@ func (i *Importer) Run(ctx context.Context) error {
 	var failingSince time.Time
 	for {
 		remedy, slowest := "Read the journal of containerd.service on this node.", time.Second
-		err := i.reach(ctx)
+		s, err := connect(ctx, i.Socket, i.Dir)
 		if err == nil {
 			remedy = "Check that the data partition has room. If it has, flash the machine again."
 			slowest = slowestRetry
-			err = i.importAll(ctx)
+			err = i.importAll(ctx, s)
+			s.close()
 		}
 		pause := recheck
 		switch {
@@ -78,28 +75,12 @@ func (i *Importer) Run(ctx context.Context) error {
 	}
 }
 
-// reach fails at once where containerd's client would wait and back off.
-func (i *Importer) reach(ctx context.Context) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", i.Socket)
-	if err != nil {
-		return fmt.Errorf("containerd does not answer: %w", err)
-	}
-	return conn.Close()
-}
-
 // importAll goes on past a bad archive, and returns the first failure.
-func (i *Importer) importAll(ctx context.Context) error {
+func (i *Importer) importAll(ctx context.Context, s store) error {
 	entries, err := os.ReadDir(i.Dir)
 	if err != nil {
 		return err
 	}
-	client, err := containerd.New(i.Socket, containerd.WithDefaultNamespace(namespace))
-	if err != nil {
-		return fmt.Errorf("connect to containerd: %w", err)
-	}
-	defer func() { _ = client.Close() }()
-
-	s := store{client: client, source: i.Dir, platform: platforms.Default()}
 	current := map[string]bool{}
 	var failure error
 	for _, entry := range entries {
@@ -130,13 +111,13 @@ func importArchive(ctx context.Context, s store, path string, current map[string
 		return err
 	}
 	defer a.close()
-	named, err := a.images(s.platform)
+	named, err := a.images(s.node)
 	if err != nil {
 		return err
 	}
 	for name, target := range named {
 		current[name] = true
-		if err := s.ensure(ctx, a, name, target); err != nil {
+		if err := s.ensure(ctx, name, target, a.writerTo(s.client.ContentStore())); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

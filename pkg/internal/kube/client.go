@@ -28,6 +28,8 @@ const (
 // because the typed clients would put every API group into the daemon's memory.
 type Client struct {
 	api *dynamic.DynamicClient
+	// watches has no timeout.
+	watches *dynamic.DynamicClient
 }
 
 // NewClient returns a client for a kubeconfig.
@@ -36,10 +38,22 @@ func NewClient(kubeconfig []byte) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Timeout, config.QPS, config.UserAgent = requestTimeout, -1, fieldManager
-	config.WarningHandler = rest.NoWarnings{}
+	config.QPS, config.UserAgent, config.WarningHandler = -1, fieldManager, rest.NoWarnings{}
+	watches, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = requestTimeout
 	api, err := dynamic.NewForConfig(config)
-	return &Client{api: api}, err
+	return &Client{api: api, watches: watches}, err
+}
+
+// convert gives an answer its type.
+func convert[T any](found *unstructured.Unstructured, err error) (typed T, _ error) {
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &typed)
+	}
+	return typed, err
 }
 
 func (c *Client) nodes() dynamic.ResourceInterface {
@@ -51,15 +65,11 @@ const fromCache = "0"
 
 // Node returns one Node.
 func (c *Client) Node(ctx context.Context, name string) (corev1.Node, error) {
-	var node corev1.Node
 	found, err := c.nodes().Get(ctx, name, metav1.GetOptions{ResourceVersion: fromCache})
 	if apierrors.IsNotFound(err) {
 		found, err = c.nodes().Get(ctx, name, metav1.GetOptions{}) // The cache may lag.
 	}
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &node)
-	}
-	return node, err
+	return convert[corev1.Node](found, err)
 }
 
 // OurNodes returns the Nodes that run our image.
@@ -75,6 +85,11 @@ func (c *Client) OurNodes(ctx context.Context) ([]corev1.Node, error) {
 // SetNodeLabels sets some labels of a Node. A nil value removes its label.
 func (c *Client) SetNodeLabels(ctx context.Context, name string, labels map[string]*string) error {
 	return c.patchNode(ctx, name, fmt.Appendf(nil, `{"metadata":{"labels":%s}}`, encode(labels)))
+}
+
+// AnnotateNode sets one annotation of a Node.
+func (c *Client) AnnotateNode(ctx context.Context, name, key, value string) error {
+	return c.patchNode(ctx, name, fmt.Appendf(nil, `{"metadata":{"annotations":{%s:%s}}}`, encode(key), encode(value)))
 }
 
 func (c *Client) patchNode(ctx context.Context, name string, patch []byte) error {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/registry"
+	"github.com/nodeinit/nodeinit/pkg/internal/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 )
 
@@ -28,11 +30,12 @@ const frontProxyUser = "front-proxy-client"
 
 // ControlPlane is what the control plane's configuration follows from.
 type ControlPlane struct {
-	Settings cluster.Settings
-	Secrets  pki.Secrets
-	Address  netip.Addr
-	EtcdCA   []byte
-	Etcd     pki.KeyPair
+	Settings   cluster.Settings
+	Secrets    pki.Secrets
+	Address    netip.Addr
+	EtcdCA     []byte
+	Etcd       pki.KeyPair
+	Registries registry.Settings
 	// Issue returns a certificate. The label is the same whenever the purpose is.
 	Issue func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair
 }
@@ -130,9 +133,7 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 	s := units.Spec{Name: name}
 	kubeconfig := s.Add("kubeconfig", c.LocalAccess(string(name), pki.Client("system:"+string(name))).Kubeconfig("local"))
 	// Left without a certificate, it spends seconds of a small CPU on an RSA key.
-	leaf := pki.Client(string(name))
-	leaf.Hosts = []string{"localhost", "127.0.0.1"}
-	serving := c.Issue(string(name)+"-serving", c.Secrets.KubeletCA, leaf)
+	serving := c.loopbackCertificate(name)
 	s.Args = []string{
 		"--kubeconfig=" + kubeconfig,
 		"--authentication-kubeconfig=" + kubeconfig,
@@ -145,11 +146,29 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 	return s
 }
 
+func (c ControlPlane) loopbackCertificate(name units.Name) pki.KeyPair {
+	leaf := pki.Client(string(name))
+	leaf.Hosts = []string{"localhost", "127.0.0.1"}
+	return c.Issue(string(name)+"-serving", c.Secrets.KubeletCA, leaf)
+}
+
+// PlacementFormat is the format of the file that holds a PlacementConfig.
+const PlacementFormat = 1
+
+// PlacementConfig is what the daemon tells the admission webhook.
+type PlacementConfig struct {
+	Serving    pki.KeyPair       `json:"serving"`
+	CA         []byte            `json:"ca"`
+	Registries registry.Settings `json:"registries"`
+}
+
 // Addons returns the unit of `nodeinit addons`.
 func (c ControlPlane) Addons() units.Spec {
 	s := units.Spec{Name: AddonsUnit}
 	access := c.LocalAccess("addons", pki.Client("nodeinit:addons", "system:masters"))
+	placement, _ := state.Encode(PlacementFormat, PlacementConfig{c.loopbackCertificate(AddonsUnit), c.Secrets.KubeletCA.Cert, c.Registries}) // It has no field that can fail.
 	s.Args = []string{
+		"--placement=" + s.Add("placement.json", placement),
 		"--kubeconfig=" + s.Add("kubeconfig", access.Kubeconfig("local")),
 		"--dns-address=" + c.Settings.DNSAddress().String(),
 	}

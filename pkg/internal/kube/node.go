@@ -1,11 +1,8 @@
 package kube
 
 import (
-	_ "embed"
 	"maps"
 	"net/netip"
-	"strings"
-	"text/template"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,22 +43,6 @@ const IDLabel = "nodeinit.internal/id"
 // podResolvConf points at the host's resolver, which follows DHCP without
 // restarts and fails fast when there is no upstream.
 const podResolvConf = "/usr/share/nodeinit/pod-resolv.conf"
-
-//go:embed containerd.toml.tmpl
-var containerdTemplate string
-
-// Containerd returns containerd's unit. canLowerOOMScore is false on a machine
-// that may not protect a process from the out-of-memory killer.
-func Containerd(canLowerOOMScore bool) (units.Spec, error) {
-	var text strings.Builder
-	err := template.Must(template.New("").Parse(containerdTemplate)).Execute(&text, struct {
-		Socket           string
-		CanLowerOOMScore bool
-	}{ContainerdSocket, canLowerOOMScore})
-	s := units.Spec{Name: ContainerdUnit}
-	s.Args = []string{"--config=" + s.Add("config.toml", []byte(text.String()))}
-	return s, err
-}
 
 // Node is what the configuration of a node's own components follows from.
 type Node struct {

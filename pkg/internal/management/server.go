@@ -15,6 +15,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
+	"github.com/nodeinit/nodeinit/pkg/internal/images"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -32,6 +33,7 @@ type Server struct {
 	Leader *controlplane.Leader
 	// Rescue is nil on a node with a worker token.
 	Rescue       *controlplane.Rescue
+	Images       *images.Library
 	Self         *watch.Value[peer.Report]
 	Assignment   *watch.Value[peer.Assignment]
 	Contact      *watch.Value[peer.Contact]
@@ -65,6 +67,9 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST "+peer.RouteCheckIn, peer.Command(s.Keys, s.Leader.CheckIn))
 	mux.Handle("POST "+peer.RouteCredentials, peer.Command(s.Keys, s.Leader.Credentials))
 	mux.Handle("POST "+peer.RouteKubeconfig, peer.Query(s.Keys, s.kubeconfig))
+	for route, handler := range s.imageRoutes() {
+		mux.Handle("POST "+route, peer.FullOnly(s.Keys, handler))
+	}
 	if s.Rescue != nil {
 		for route, handler := range map[string]http.Handler{
 			"GET " + peer.RouteBackup:   peer.Output(s.Keys, s.Rescue.Backup),

@@ -1,15 +1,18 @@
 package management
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"sync"
 	"testing"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
@@ -121,6 +124,33 @@ func TestAFollowerAnswersForItselfAndTakesNoCheckIn(t *testing.T) {
 	_, err = peer.Post[peer.Assignment](t.Context(), client, "node", peer.RouteCheckIn, "nonsense")
 	if refusal, ok := errors.AsType[*peer.Refusal](err); !ok || refusal.Status != http.StatusBadRequest {
 		t.Errorf("nonsense gets %v", err)
+	}
+}
+
+func TestAWorkerTokenPutsNoImageOnANode(t *testing.T) {
+	client := must(peer.NewClient(keyring(workerToken), nodeKey, follower(t)))
+	for _, route := range []string{peer.RoutePullImage, peer.RouteImportImages, peer.RouteRemoveImage, peer.RouteImagePlatforms} {
+		if _, err := peer.Follow[api.Image](t.Context(), client, "node", route, nil, nil); !errors.Is(err, peer.ErrForbidden) {
+			t.Errorf("%s: got %v", route, err)
+		}
+	}
+}
+
+func TestATaskReportsProgressAndAnEarlyFailure(t *testing.T) {
+	seen := make(chan struct{})
+	dial := serve(t, fullToken, peer.Task(func(_ context.Context, _ url.Values, _ io.Reader, p progress) ([]api.Image, error) {
+		p.Set(peer.Progress{Done: 7})
+		<-seen
+		return nil, errors.New("that is no archive")
+	}))
+	report := sync.OnceFunc(func() { close(seen) })
+	_, err := operator(fullToken, dial).ImportImages(t.Context(), "node", bytes.NewReader(make([]byte, 32<<20)), "", func(p api.Progress) {
+		if p.Done == 7 {
+			report()
+		}
+	})
+	if err == nil || err.Error() != "that is no archive" {
+		t.Errorf("got %v", err)
 	}
 }
 

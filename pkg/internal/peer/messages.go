@@ -19,6 +19,12 @@ const (
 	RouteNode    = "/v1/node"
 	RouteRestore = "/v1/restore"
 	RouteRecover = "/v1/recover"
+
+	// These are tasks, and take the image's name in the query.
+	RoutePullImage      = "/v1/images/pull"
+	RouteImportImages   = "/v1/images/import"
+	RouteRemoveImage    = "/v1/images/remove"
+	RouteImagePlatforms = "/v1/images/platforms"
 )
 
 // The routes that the leader answers.

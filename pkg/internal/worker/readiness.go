@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 )
 
@@ -48,6 +50,9 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	}
 	if err := w.relabel(ctx, node, n); err != nil {
 		return false, notReady("cannot set its labels: " + err.Error())
+	}
+	if err := w.publishHoldings(ctx, node, n); err != nil {
+		slog.Debug("cannot list the images on the Node", "error", err) // The node works without.
 	}
 	if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}) {
 		return false, notReady("the kubelet has not reported the node's address yet")
@@ -92,6 +97,19 @@ func (w *Worker) relabel(ctx context.Context, node corev1.Node, n kube.Node) err
 		return err
 	}
 	return client.SetNodeLabels(ctx, n.Name, changed)
+}
+
+// publishHoldings lets admission know the platforms of images that no registry can tell it.
+func (w *Worker) publishHoldings(ctx context.Context, node corev1.Node, n kube.Node) error {
+	holdings, published := w.Holdings.Get(), node.Annotations[platform.HoldingsAnnotation]
+	if holdings == nil || len(holdings) == 0 && published == "" || holdings.Encode() == published {
+		return nil
+	}
+	client, err := w.session.Client(n.Access())
+	if err != nil {
+		return err
+	}
+	return client.AnnotateNode(ctx, n.Name, platform.HoldingsAnnotation, holdings.Encode())
 }
 
 // unreadiness asks the components too, since a Node is still Ready from before a power cut.

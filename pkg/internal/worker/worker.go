@@ -15,6 +15,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
@@ -35,6 +37,7 @@ type Worker struct {
 	Assignment *watch.Value[peer.Assignment]
 	Contact    *watch.Value[peer.Contact]
 	Imported   *watch.Value[bool]
+	Holdings   *watch.Value[platform.Holdings]
 	// Target is what the balancer is told, and ReadyServers what it finds.
 	Target       *watch.Value[apiproxy.Target]
 	ReadyServers *watch.Value[[]netip.AddrPort]
@@ -62,13 +65,14 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.missingSince = unreadySince
 	for {
 		var v view
-		var changes [6]<-chan struct{}
+		var changes [7]<-chan struct{}
 		v.self, changes[0] = w.Self.Watch()
 		v.link, changes[1] = w.Link.Watch()
 		v.contact, changes[2] = w.Contact.Watch()
 		v.assignment, changes[3] = w.Assignment.Watch()
 		v.imported, changes[4] = w.Imported.Watch()
 		v.servers, changes[5] = w.ReadyServers.Watch()
+		_, changes[6] = w.Holdings.Watch()
 
 		ready, condition := w.converge(ctx, v)
 		if ctx.Err() != nil {
@@ -90,7 +94,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 // converge returns no condition where another part of the daemon says what it waits for.
 func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Condition) {
-	containerd, err := kube.Containerd(w.Abilities.LowerOOMScore)
+	containerd, err := kube.Containerd(w.Abilities.LowerOOMScore, registry.SettingsOf(w.Seed))
 	if err == nil {
 		err = w.Units.Ensure(ctx, containerd)
 	}

@@ -43,6 +43,9 @@ func (v Value) Errorf(format string, args ...any) error {
 	return newError(v.File, line, format, args...)
 }
 
+// Key returns the key itself, for one that is not a fixed word.
+func (f Field) Key() Value { return f.key }
+
 // KeyErrorf returns an Error at the line of the field's key.
 func (f Field) KeyErrorf(format string, args ...any) error { return f.key.Errorf(format, args...) }
 

@@ -78,7 +78,8 @@ spec:
     matchLabels: {k8s-app: kube-dns}
   template:
     metadata:
-      labels: {k8s-app: kube-dns}
+      # Every voter has the image, and a late addition to this template would restart DNS.
+      labels: {k8s-app: kube-dns, nodeinit.internal/platform-affinity: disabled}
     spec:
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical

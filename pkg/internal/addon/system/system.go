@@ -3,27 +3,26 @@
 package system
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"embed"
-	"errors"
-	"io"
+	_ "embed"
 	"log/slog"
 	"net/netip"
-	"text/template"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
-//go:embed *.yaml
-var manifests embed.FS
+var (
+	//go:embed rights.yaml
+	rights string
+	//go:embed dns.yaml
+	dns string
+)
 
 const (
 	reapplyPeriod = 5 * time.Minute
@@ -31,21 +30,17 @@ const (
 	giveUpAfter = 20 * time.Second
 )
 
-// Applier applies the objects and puts back what is deleted. Applying is
+// Applier applies objects and puts back what is deleted. Applying is
 // idempotent, so every control-plane node runs one, with no election.
 type Applier struct {
-	Client     *kube.Client
-	DNSAddress netip.Addr
+	Client  *kube.Client
+	Objects []*unstructured.Unstructured
 }
 
 // Run applies now and then until ctx ends.
 func (a *Applier) Run(ctx context.Context) error {
-	objects, err := Objects(a.DNSAddress)
-	if err != nil {
-		return err
-	}
 	for {
-		if err := a.applyPatiently(ctx, objects); err != nil {
+		if err := a.applyPatiently(ctx, a.Objects); err != nil {
 			return err
 		}
 		if !watch.Wait(ctx, reapplyPeriod) {
@@ -75,30 +70,8 @@ func (a *Applier) applyPatiently(ctx context.Context, objects []*unstructured.Un
 
 // Objects returns the objects, the rights first: no node's network starts without them.
 func Objects(dnsAddress netip.Addr) ([]*unstructured.Unstructured, error) {
-	templates, err := template.ParseFS(manifests, "*.yaml")
-	if err != nil {
-		return nil, err
-	}
-	values := struct {
+	return kube.Manifests(struct {
 		DNSAddress                netip.Addr
 		Domain, KubeletClientUser string
-	}{dnsAddress, cluster.Domain, kube.KubeletClientUser}
-	var text bytes.Buffer
-	for _, name := range []string{"rights.yaml", "dns.yaml"} {
-		if err := templates.ExecuteTemplate(&text, name, values); err != nil {
-			return nil, err
-		}
-		text.WriteString("---\n")
-	}
-
-	var objects []*unstructured.Unstructured
-	for decoder := yaml.NewYAMLToJSONDecoder(&text); ; {
-		object := new(unstructured.Unstructured)
-		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, err
-		}
-		objects = append(objects, object)
-	}
+	}{dnsAddress, cluster.Domain, kube.KubeletClientUser}, rights, dns)
 }

@@ -1,0 +1,62 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/url"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+// Image is what became of an image on one node.
+type Image struct {
+	// Name is the full name, such as docker.io/library/nginx:latest.
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+	// Platform is the one that the node took, such as linux/arm/v6.
+	Platform string `json:"platform,omitempty"`
+	// Skipped is set instead if the image has none for the node, and names its platforms and the node's.
+	Skipped string `json:"skipped,omitempty"`
+}
+
+// Progress is how far a node is with a transfer.
+type Progress struct {
+	// Done and Total count bytes. Total is zero while the node does not know it.
+	Done, Total int64
+	// Note says what the node is doing, if that is not transferring.
+	Note string
+}
+
+// PullImage has the node at host fetch its own platform of an image. report may be nil.
+func (c *Client) PullImage(ctx context.Context, host, image string, report func(Progress)) (Image, error) {
+	return imageTask[Image](ctx, c, host, peer.RoutePullImage, image, nil, report)
+}
+
+// ImportImages loads an OCI or Docker archive on the node at host, and pins its
+// images. A name, if given, replaces the archive's own. report may be nil.
+func (c *Client) ImportImages(ctx context.Context, host string, archive io.Reader, name string, report func(Progress)) ([]Image, error) {
+	return imageTask[[]Image](ctx, c, host, peer.RouteImportImages, name, archive, report)
+}
+
+// RemoveImage takes an image from the node at host, and reports whether it had it.
+func (c *Client) RemoveImage(ctx context.Context, host, image string) (bool, error) {
+	return imageTask[bool](ctx, c, host, peer.RouteRemoveImage, image, nil, nil)
+}
+
+// ImagePlatforms asks the node at host what an image is built for. It answers
+// from the registry, through its mirrors, or else from its own copy.
+func (c *Client) ImagePlatforms(ctx context.Context, host, image string) ([]string, error) {
+	return imageTask[[]string](ctx, c, host, peer.RouteImagePlatforms, image, nil, nil)
+}
+
+func imageTask[Out any](ctx context.Context, c *Client, host, route, image string, body io.Reader, report func(Progress)) (result Out, _ error) {
+	err := c.order(host, func() (err error) {
+		result, err = peer.Follow[Out](ctx, c.peer, host, route+"?image="+url.QueryEscape(image), body, func(p peer.Progress) {
+			if report != nil {
+				report(Progress(p))
+			}
+		})
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,123 @@
+package placement
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+const (
+	eventReason = "ImagePlatformMismatch"
+	// eventRefresh brings an event back after Kubernetes has expired it.
+	eventRefresh = 10 * time.Minute
+	eventRetry   = 5 * time.Second
+)
+
+// node is what placement needs of a Node.
+type node struct {
+	platform platform.Platform
+	holdings platform.Holdings
+}
+
+func keepOfNode(n metav1.PartialObjectMetadata) node {
+	return node{
+		platform: platform.Of(n.Labels[corev1.LabelOSStable], n.Labels[corev1.LabelArchStable]),
+		holdings: platform.DecodeHoldings(n.Annotations[platform.HoldingsAnnotation]),
+	}
+}
+
+// waitingPod is a pod that has no node yet.
+type waitingPod struct {
+	reference corev1.ObjectReference
+	record    record
+	// refused is true once the scheduler has found no node for it.
+	refused bool
+}
+
+func keepOfPod(p corev1.Pod) waitingPod {
+	return waitingPod{
+		reference: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID},
+		record:    recordIn(p.Annotations),
+		refused: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+		}),
+	}
+}
+
+// excluded returns the platform of each node that cannot run a record's images.
+func excluded(r record, nodes []node) (platforms []platform.Platform) {
+	shared := r.shared()
+	for _, n := range nodes {
+		if !slices.Contains(shared, n.platform) {
+			platforms = append(platforms, n.platform)
+		}
+	}
+	return platforms
+}
+
+// explain says what the scheduler's own event, which only speaks of affinity, does not. It is empty if platforms play no part.
+func explain(pod waitingPod, nodes []node) string {
+	out := excluded(pod.record, nodes)
+	if !pod.refused || len(pod.record.Images) == 0 || len(out) == 0 {
+		return ""
+	}
+	who := fmt.Sprintf("%d of %d nodes cannot", len(out), len(nodes))
+	if len(out) == len(nodes) {
+		who = "No node can"
+	}
+	return fmt.Sprintf("%s run this pod's images: %s, and the nodes in question are %s. Use other images, add a node that fits, or label the pod %s=%s.",
+		who, pod.record.describe(), platform.NewSet(out...), OptOutLabel, OptOut)
+}
+
+// explainer gives waiting pods their events. An event is named after its pod, so the voters need no election.
+type explainer struct {
+	client *kube.Client
+	nodes  *watch.Value[[]node]
+	pods   *watch.Value[[]waitingPod]
+}
+
+func (e *explainer) run(ctx context.Context) error {
+	told := map[types.UID]time.Time{}
+	for {
+		nodes, nodesChanged := e.nodes.Watch()
+		pods, podsChanged := e.pods.Watch()
+		pause, stillTold := eventRefresh, map[types.UID]time.Time{}
+		for _, pod := range pods {
+			message, uid := explain(pod, nodes), pod.reference.UID
+			if message == "" {
+				continue
+			}
+			if stillTold[uid] = told[uid]; time.Since(told[uid]) < eventRefresh {
+				continue
+			}
+			if err := e.client.RecordEvent(ctx, eventFor(pod.reference, message)); err != nil {
+				slog.Debug("cannot record an event", "error", err)
+				pause = eventRetry
+				continue
+			}
+			stillTold[uid] = time.Now()
+		}
+		if told = stillTold; !watch.Wait(ctx, pause, nodesChanged, podsChanged) {
+			return nil
+		}
+	}
+}
+
+func eventFor(pod corev1.ObjectReference, message string) corev1.Event {
+	now := metav1.Now()
+	return corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: "platform." + string(pod.UID)},
+		InvolvedObject: pod, Type: corev1.EventTypeWarning, Reason: eventReason, Message: message,
+		Source: corev1.EventSource{Component: "nodeinit"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+}

@@ -1,0 +1,104 @@
+package images
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+const (
+	firstPreloadRetry = 10 * time.Second
+	// preloadRecheck also keeps an image that is not to be had within a registry's rate limit.
+	preloadRecheck = time.Hour
+)
+
+// Preloader keeps the seed's images on the node, pinned. It pulls only those that are missing.
+type Preloader struct {
+	Library *Library
+	Images  []string
+	// Imported says that containerd is up and has the system images, which come first.
+	Imported *watch.Value[bool]
+	Health   *health.Reporter
+}
+
+// Run tries until ctx ends.
+func (p *Preloader) Run(ctx context.Context) error {
+	if _, err := p.Imported.Await(ctx, func(imported bool) bool { return imported }); err != nil {
+		return err
+	}
+	retry := firstPreloadRetry
+	for {
+		var condition health.Condition
+		err := p.Library.with(ctx, sourceSeed, func(ctx context.Context, s store) error {
+			condition = p.preloadAll(ctx, s)
+			return nil
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			condition = pullFailing(err)
+		}
+		p.Health.Set(condition)
+		pause := preloadRecheck
+		if condition.Code == health.PullFailing {
+			pause, retry = retry, min(2*retry, preloadRecheck/4)
+		}
+		// An import may bring what a pull could not.
+		_, changed := p.Library.changes.Watch()
+		if !watch.Wait(ctx, pause, changed) {
+			return nil
+		}
+	}
+}
+
+func (p *Preloader) preloadAll(ctx context.Context, s store) health.Condition {
+	var failure error
+	var mismatch health.Condition
+	wanted := map[string]bool{}
+	for _, name := range p.Images {
+		wanted[name] = true
+		result, err := p.preload(ctx, s, name)
+		if err != nil {
+			failure = cmp.Or(failure, fmt.Errorf("%s: %w", name, err))
+		} else if result.Skipped != "" && mismatch.Code == "" {
+			mismatch = health.Condition{
+				Code: health.ImageMismatch, Cause: result.Skipped,
+				Remedy: "Its pods run on other nodes. To silence this, take it out of images in this machine's seed.",
+			}
+		}
+	}
+	if failure = errors.Join(failure, s.unpinOthers(ctx, wanted)); failure != nil {
+		return pullFailing(failure)
+	}
+	return mismatch
+}
+
+func (p *Preloader) preload(ctx context.Context, s store, name string) (Result, error) {
+	record, err := s.client.ImageService().Get(ctx, name)
+	if errdefs.IsNotFound(err) {
+		if _, err := usersName(name); err != nil {
+			return Result{}, err
+		}
+		return s.pull(ctx, p.Library.Registry, name, new(watch.Value[peer.Progress]))
+	}
+	if err == nil && record.Labels[pinnedLabel] == "" {
+		err = s.name(ctx, name, record.Target)
+	}
+	return Result{}, err
+}
+
+func pullFailing(err error) health.Condition {
+	return health.Condition{
+		Code: health.PullFailing, Cause: "cannot pull the seed's images: " + err.Error(),
+		Remedy: "It is tried again. Where no registry can be reached, use `nodeinit image import`.",
+	}
+}

@@ -1,0 +1,135 @@
+package images
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/containerd/containerd/v2/core/content"
+	ctrimages "github.com/containerd/containerd/v2/core/images"
+	ctrarchive "github.com/containerd/containerd/v2/core/images/archive"
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
+	"github.com/containerd/errdefs"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// Import takes this node's platform of each image in an OCI or Docker archive, which may be compressed.
+// It pins them, as no registry could bring them back. A name, if given, replaces the archive's own.
+func (l *Library) Import(ctx context.Context, upload io.Reader, name string, progress *watch.Value[peer.Progress]) (results []Result, _ error) {
+	progress.Set(peer.Progress{Note: "waiting for another import"})
+	l.importing.Lock()
+	defer l.importing.Unlock()
+	err := l.with(ctx, sourceImport, func(ctx context.Context, s store) error {
+		index, err := s.ingest(ctx, &meter{ReadCloser: io.NopCloser(upload), reached: func(offset int64) { progress.Set(peer.Progress{Done: offset}) }})
+		if err != nil {
+			return err
+		}
+		progress.Update(func(p *peer.Progress) { p.Note = noteUnpacking })
+		results, err = s.adopt(ctx, index, name)
+		return err
+	})
+	return results, err
+}
+
+// ingest streams every file of an archive into the content store, so it needs no room for a second copy.
+func (s store) ingest(ctx context.Context, upload io.Reader) (index ocispec.Index, _ error) {
+	blobs := s.client.ContentStore()
+	// containerd would resume a file of the same name from an archive that broke off.
+	unfinished, _ := blobs.ListStatuses(ctx, "ref~=^tar-")
+	for _, status := range unfinished {
+		_ = blobs.Abort(ctx, status.Ref)
+	}
+	plain, err := compression.DecompressStream(upload)
+	if err != nil {
+		return index, fmt.Errorf("read the archive: %w", err)
+	}
+	defer plain.Close()
+	top, err := ctrarchive.ImportIndex(ctx, blobs, plain)
+	if err != nil {
+		return index, fmt.Errorf("cannot load this as an OCI archive or the output of `docker save`: %w", err)
+	}
+	text, err := content.ReadBlob(ctx, blobs, top)
+	if err == nil {
+		err = json.Unmarshal(text, &index)
+	}
+	return index, err
+}
+
+// adopt names the images of an ingested archive.
+func (s store) adopt(ctx context.Context, index ocispec.Index, rename string) ([]Result, error) {
+	named, err := byName(index)
+	switch {
+	case err != nil:
+		return nil, err
+	case rename != "" && len(named) > 1:
+		return nil, fmt.Errorf("the archive holds %d images, which cannot all take one name", len(named))
+	case rename != "" && len(index.Manifests) > 0:
+		if rename, err = usersName(rename); err != nil {
+			return nil, err
+		}
+		named = map[string][]ocispec.Descriptor{rename: index.Manifests}
+	case len(named) == 0:
+		return nil, errors.New("the archive names no image: give it one with --name")
+	}
+	names := slices.Sorted(maps.Keys(named))
+	for _, name := range names {
+		if _, err := usersName(name); err != nil {
+			return nil, err
+		}
+	}
+	var results []Result
+	for _, name := range names {
+		target, err := s.adoptOne(ctx, name, named[name])
+		result, err := s.resultOf(ctx, name, target, err)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.Descriptor) (ocispec.Descriptor, error) {
+	blobs := s.client.ContentStore()
+	present := func(ctx context.Context, blob ocispec.Descriptor) error {
+		_, err := blobs.Info(ctx, blob.Digest)
+		if errdefs.IsNotFound(err) {
+			return fmt.Errorf("the archive is damaged or incomplete: it lacks %s", blob.Digest)
+		}
+		return err
+	}
+	// `docker save` keeps a whole index, and only the platforms that its machine has pulled.
+	var saved []ocispec.Platform
+	for _, candidate := range candidates {
+		if err := present(ctx, candidate); err != nil {
+			return candidate, err
+		}
+		manifests := []ocispec.Descriptor{candidate}
+		if ctrimages.IsIndexType(candidate.MediaType) {
+			manifests, _ = ctrimages.Children(ctx, blobs, candidate) // An unreadable index has nothing for anyone.
+		}
+		for _, manifest := range manifests {
+			if present(ctx, manifest) != nil {
+				continue
+			}
+			listed, err := ctrimages.Platforms(ctx, blobs, manifest)
+			if err != nil {
+				return candidate, fmt.Errorf("the archive is damaged or incomplete: %w", err)
+			}
+			saved = append(saved, listed...)
+		}
+	}
+	target, found := best(candidates, s.node)
+	if !found || s.node.Check(name, saved) != nil {
+		return candidates[0], &platform.Mismatch{Image: name, Has: saved, Node: s.node}
+	}
+	return target, s.ensure(ctx, name, target, present)
+}

@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+)
+
+func (c *Client) core(resource, namespace string) dynamic.ResourceInterface {
+	return c.api.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)
+}
+
+// PullSecret returns the Docker configuration in a Secret, or nothing if there is none, as the kubelet has it.
+func (c *Client) PullSecret(ctx context.Context, namespace, name string) ([]byte, error) {
+	secret, err := convert[corev1.Secret](c.core("secrets", namespace).Get(ctx, name, metav1.GetOptions{}))
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case secret.Type == corev1.SecretTypeDockercfg:
+		return secret.Data[corev1.DockerConfigKey], err
+	case secret.Type == corev1.SecretTypeDockerConfigJson:
+		return secret.Data[corev1.DockerConfigJsonKey], err
+	}
+	return nil, err
+}
+
+// AccountPullSecrets returns the pull secrets that a service account gives its pods.
+func (c *Client) AccountPullSecrets(ctx context.Context, namespace, name string) ([]corev1.LocalObjectReference, error) {
+	account, err := convert[corev1.ServiceAccount](c.core("serviceaccounts", namespace).Get(ctx, name, metav1.GetOptions{}))
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return account.ImagePullSecrets, err
+}
+
+// RecordEvent creates an event, unless one of its name exists.
+func (c *Client) RecordEvent(ctx context.Context, event corev1.Event) error {
+	event.APIVersion, event.Kind = "v1", "Event"
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&event)
+	if err == nil {
+		_, err = c.core("events", event.Namespace).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{FieldManager: fieldManager})
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}

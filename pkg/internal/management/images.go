@@ -1,0 +1,37 @@
+package management
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+type progress = *watch.Value[peer.Progress]
+
+// imageRoutes act on this node alone. The operator's command calls each node.
+func (s *Server) imageRoutes() map[string]http.Handler {
+	return map[string]http.Handler{
+		peer.RoutePullImage: peer.Task(func(ctx context.Context, query url.Values, _ io.Reader, p progress) (api.Image, error) {
+			result, err := s.Images.Pull(ctx, query.Get("image"), p)
+			return api.Image(result), err
+		}),
+		peer.RouteImportImages: peer.Task(func(ctx context.Context, query url.Values, archive io.Reader, p progress) (images []api.Image, _ error) {
+			results, err := s.Images.Import(ctx, archive, query.Get("image"), p)
+			for _, result := range results {
+				images = append(images, api.Image(result))
+			}
+			return images, err
+		}),
+		peer.RouteRemoveImage: peer.Task(func(ctx context.Context, query url.Values, _ io.Reader, _ progress) (bool, error) {
+			return s.Images.Remove(ctx, query.Get("image"))
+		}),
+		peer.RouteImagePlatforms: peer.Task(func(ctx context.Context, query url.Values, _ io.Reader, _ progress) ([]string, error) {
+			return s.Images.Platforms(ctx, query.Get("image"))
+		}),
+	}
+}

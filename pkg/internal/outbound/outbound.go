@@ -1,0 +1,40 @@
+// Package outbound connects to servers outside the cluster.
+package outbound
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+)
+
+// ErrForbiddenAddress is the refusal to connect.
+var ErrForbiddenAddress = errors.New("a link-local or cloud metadata address, which a node never contacts")
+
+// Transport uses no proxy, and trusts roots, or the system's if that is nil.
+func Transport(roots *x509.CertPool) *http.Transport {
+	dialer := &net.Dialer{Timeout: 15 * time.Second, Control: func(_, address string, _ syscall.RawConn) error { return checkAddress(address) }}
+	return &http.Transport{
+		DialContext:           dialer.DialContext,
+		TLSClientConfig:       &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots},
+		TLSHandshakeTimeout:   15 * time.Second,
+		ResponseHeaderTimeout: time.Minute,
+		IdleConnTimeout:       30 * time.Second,
+		DisableCompression:    true,
+	}
+}
+
+// checkAddress sees what a name resolved to, and where a redirect leads, which the seed's check cannot.
+func checkAddress(address string) error {
+	target, err := netip.ParseAddrPort(address)
+	if err == nil && config.IsLinkLocalOrMetadata(target.Addr()) {
+		return ErrForbiddenAddress
+	}
+	return err
+}
