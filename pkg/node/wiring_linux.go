@@ -146,10 +146,13 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	var etcd watch.Value[datastore.Status]
+	var (
+		etcd  watch.Value[datastore.Status]
+		stale watch.Value[controlplane.StaleSeat]
+	)
 	seat := &controlplane.SeatKeeper{
 		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, Self: &d.self, Assignment: &d.assignment,
-		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &etcd, Health: d.board.Reporter(),
+		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &etcd, Stale: &stale, Health: d.board.Reporter(),
 	}
 	if err := seat.Load(); err != nil {
 		return nil, err
@@ -158,6 +161,7 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow,
 		FirstSettings: func() cluster.Settings { return bootstrap.FirstSettings(d.seed.Config, d.link.Get().Networks) },
 		Self:          &d.self, Etcd: &etcd, Health: d.board.Reporter(), DataHealth: d.board.Reporter(),
+		Surroundings: &d.surroundings, Stale: &stale,
 	}
 	founder := &bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()}
 	server.Rescue = &controlplane.Rescue{

@@ -34,6 +34,9 @@ type Leader struct {
 	Self               *watch.Value[peer.Report]
 	Etcd               *watch.Value[datastore.Status]
 	Health, DataHealth *health.Reporter
+	Surroundings       *watch.Value[peer.Surroundings]
+	// Stale is set if the node must not go on leading.
+	Stale *watch.Value[StaleSeat]
 
 	office atomic.Pointer[office]
 	// ordering lets one of the operator's orders at a time judge the quorum.
@@ -78,6 +81,7 @@ func (l *Leader) lead(ctx context.Context) error {
 	audit := &auditor{office: o, health: l.DataHealth}
 	duties.Go(func() error { return audit.run(ctx) })
 	duties.Go(func() error { return (&planner{office: o, etcd: l.Etcd, health: l.Health, audit: audit}).run(ctx) })
+	duties.Go(func() error { return l.watchForLaterState(ctx, o) })
 	duties.Go(func() error { return o.keepNodeObjects(ctx) })
 	return duties.Wait()
 }

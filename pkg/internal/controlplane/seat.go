@@ -37,6 +37,7 @@ type SeatKeeper struct {
 	Contact      *watch.Value[peer.Contact]
 	Surroundings *watch.Value[peer.Surroundings]
 	Etcd         *watch.Value[datastore.Status]
+	Stale        *watch.Value[StaleSeat]
 	Health       *health.Reporter
 
 	// changing is held while the record or the data changes.
@@ -73,6 +74,7 @@ func (k *SeatKeeper) Run(ctx context.Context) error {
 		assignment, assignmentChanged := k.Assignment.Watch()
 		around, aroundChanged := k.Surroundings.Watch()
 		etcd, etcdChanged := k.Etcd.Watch()
+		_, staleChanged := k.Stale.Watch()
 
 		if contact.Removed {
 			assignment.Members = nil
@@ -84,7 +86,11 @@ func (k *SeatKeeper) Run(ctx context.Context) error {
 		}
 		_, crashing := errors.AsType[*units.CrashLoop](err)
 		// A full disk crashes etcd too, and a fresh copy would not fit either.
-		k.report(crashing && k.record.HoldsData && !self.Has(health.DiskFull))
+		k.report(crashing && k.record.HoldsData && !self.Has(health.DiskFull) || k.isStale())
+		condition := etcdCondition(err)
+		if k.isStale() {
+			condition = k.Stale.Get().condition()
+		}
 		pause := 10 * time.Second
 		if err != nil || k.record.PeerName != "" && !etcd.Up() {
 			pause = time.Second
@@ -93,8 +99,8 @@ func (k *SeatKeeper) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		k.Health.Set(etcdCondition(err))
-		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged) {
+		k.Health.Set(condition)
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged, staleChanged) {
 			return nil
 		}
 	}
@@ -115,7 +121,7 @@ func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Su
 		}
 		k.record = next
 	}
-	if next.PeerName == "" || view.self.Moved {
+	if next.PeerName == "" || view.self.Moved || k.isStale() {
 		return k.Units.Stop(ctx, datastore.Unit)
 	}
 	if ready, err := k.finishRebirth(); !ready {
@@ -144,6 +150,10 @@ func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Su
 		return err
 	}
 	return k.Units.Ensure(ctx, spec)
+}
+
+func (k *SeatKeeper) isStale() bool {
+	return k.record.PeerName != "" && k.record.PeerName == k.Stale.Get().PeerName
 }
 
 // restartIfHung restarts an etcd that runs and never answers. Without a quorum that is no fault of its own.
