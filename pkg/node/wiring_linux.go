@@ -147,12 +147,13 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		return nil, err
 	}
 	var (
-		etcd  watch.Value[datastore.Status]
-		stale watch.Value[controlplane.StaleSeat]
+		etcd          watch.Value[datastore.Status]
+		stale         watch.Value[controlplane.StaleSeat]
+		defragmenting watch.Value[bool]
 	)
 	seat := &controlplane.SeatKeeper{
 		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, Self: &d.self, Assignment: &d.assignment,
-		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &etcd, Stale: &stale, Health: d.board.Reporter(),
+		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &etcd, Stale: &stale, Defragmenting: &defragmenting, Health: d.board.Reporter(),
 	}
 	if err := seat.Load(); err != nil {
 		return nil, err
@@ -172,7 +173,10 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		seat,
 		founder,
 		server.Leader,
-		&controlplane.Janitor{Dir: home.NodeDir(), Store: store, Self: &d.self, Assignment: &d.assignment, Disk: d.board.Reporter(), Space: d.board.Reporter()},
+		&controlplane.Janitor{
+			Dir: home.NodeDir(), Store: store, Self: &d.self, Assignment: &d.assignment, Surroundings: &d.surroundings,
+			Defragmenting: &defragmenting, Disk: d.board.Reporter(), Space: d.board.Reporter(),
+		},
 		&controlplane.Archivist{
 			Dir: home.BackupDir(), Seed: d.seed.Config, Take: server.Rescue.Backup, Self: &d.self, Etcd: &etcd, Health: d.board.Reporter(),
 		},

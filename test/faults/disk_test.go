@@ -20,6 +20,7 @@ func TestPodsAndEtcdOutliveTheirDisk(t *testing.T) {
 	// The quota follows the disk, and is about 370 MiB on this one.
 	cluster := labtest.Up(t, "3", labtest.DiskSize(3<<30))
 	victim := cluster.Holder()
+	cluster.Put("churned", "")
 	cluster.Serve("bystander", victim)
 	pod := containersOf(cluster, "bystander")
 	step := func(name string, fault func(*testing.T, *labtest.Cluster)) {
@@ -55,7 +56,7 @@ func TestPodsAndEtcdOutliveTheirDisk(t *testing.T) {
 	step("etcd reaches its quota", func(t *testing.T, c *labtest.Cluster) {
 		// History is dropped before the quota is reached, unless the daemons are held still.
 		for _, node := range c.Nodes() {
-			sh(c, node, "systemctl kill --signal=STOP nodeinit")
+			sh(c, node, "systemctl service-watchdogs no; systemctl kill --signal=STOP nodeinit")
 		}
 		err := churn(t, c, 500)
 		for _, node := range c.Nodes() {
@@ -80,7 +81,7 @@ func churn(t *testing.T, c *labtest.Cluster, times int) error {
 		patch := fmt.Appendf(nil, `{"data":{"value":%q}}`, rand.Text()+strings.Repeat("x", 1000_000))
 		var full error
 		c.Eventually("a write is answered", func() error {
-			_, err := maps.Patch(t.Context(), "after", types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err := maps.Patch(t.Context(), "churned", types.MergePatchType, patch, metav1.PatchOptions{})
 			if err != nil && strings.Contains(err.Error(), "space exceeded") {
 				full, err = err, nil
 			}

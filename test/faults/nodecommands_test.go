@@ -50,6 +50,11 @@ func TestNodeCommandsDrainAndKeepTheQuorum(t *testing.T) {
 		t.Error("n4 did not reboot")
 	}
 
+	t.Log("the cordon of a drain that was cut short is lifted by the next")
+	c.Kubectl("patch", "node", "n4", "-p", `{"metadata": {"annotations": {"nodeinit.internal/cordoned": "true"}}, "spec": {"unschedulable": true}}`)
+	c.Nodeinit("node", "reboot", "n4")
+	c.WaitKubectl("", "get", "node", "n4", "-o", "jsonpath={.spec.unschedulable}")
+
 	t.Log("the leader is removed, and stays out after a reboot")
 	leader := c.Holder()
 	id := c.Node(leader).ID

@@ -35,6 +35,7 @@ type Cluster struct {
 const (
 	containerTimeout = 3 * time.Minute
 	vmTimeout        = 20 * time.Minute
+	noteworthyWait   = 15 * time.Second
 	// reserve is kept from the test binary's own timeout, which would skip the cleanup.
 	reserve = 45 * time.Second
 )
@@ -268,6 +269,9 @@ func (c *Cluster) eventually(what string, check func(context.Context) error) {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		err := check(ctx)
 		if err == nil {
+			if waited := time.Since(start); waited > noteworthyWait {
+				c.t.Logf("it took %.0f s until %s", waited.Seconds(), what)
+			}
 			return
 		}
 		if ctx.Err() == nil || last == nil {

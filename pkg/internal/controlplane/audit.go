@@ -16,8 +16,9 @@ import (
 const (
 	auditPeriod = time.Hour
 	// auditDelay lets a member that has just come up catch up first.
-	auditDelay = 5 * time.Second
-	auditRetry = time.Minute
+	auditDelay   = 5 * time.Second
+	auditRetry   = time.Minute
+	auditRepeats = 3
 )
 
 // auditor finds damage that leaves a voter's database readable, by comparing hashes of all keys.
@@ -36,9 +37,14 @@ func (a *auditor) run(ctx context.Context) error {
 	for watch.Wait(ctx, auditDelay) {
 		_, arrived := a.arrivals.Watch()
 		found := a.audit(ctx)
-		// A seat is at stake, so the result must repeat.
-		if found.differs() && !found.equal(a.audit(ctx)) {
-			found = auditResult{}
+		// A compaction in the middle of an audit looks like a difference too, but not again and again.
+		for range auditRepeats {
+			if found.differs() && !found.equal(a.audit(ctx)) {
+				found = auditResult{}
+			}
+		}
+		for _, member := range found.outvoted {
+			slog.Warn("a voter's data differs from the majority's", "name", member.Name)
 		}
 		pause := auditRetry
 		if found.complete {
@@ -68,15 +74,12 @@ func (a *auditor) audit(ctx context.Context) auditResult {
 		}
 		member, digest, err := a.office.store.DigestAt(ctx, voters[i].Address, usage.Revision)
 		if err != nil || member != voters[i].ID {
+			slog.Debug("cannot audit a voter", "name", voters[i].Name, "error", err)
 			return auditResult{}
 		}
 		digests[member] = digest
 	}
-	found := judgeDigests(voters, digests)
-	for _, member := range found.outvoted {
-		slog.Warn("a voter's data differs from the majority's", "name", member.Name, "revision", usage.Revision)
-	}
-	return found
+	return judgeDigests(voters, digests)
 }
 
 type auditResult struct {
@@ -90,11 +93,6 @@ type auditResult struct {
 // judgeDigests compares the voters that gave a digest.
 func judgeDigests(voters []peer.Member, digests map[uint64]datastore.Digest) auditResult {
 	heard := slices.DeleteFunc(slices.Clone(voters), func(m peer.Member) bool { _, gave := digests[m.ID]; return !gave })
-	for _, voter := range heard {
-		if digests[voter.ID].Compacted != digests[heard[0].ID].Compacted {
-			return auditResult{} // A compaction came between two of the questions.
-		}
-	}
 	for _, voter := range heard {
 		others := slices.DeleteFunc(slices.Clone(heard), func(m peer.Member) bool { return digests[m.ID] == digests[voter.ID] })
 		if len(others) == 0 {

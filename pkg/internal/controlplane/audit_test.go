@@ -9,7 +9,7 @@ import (
 )
 
 func TestOnlyAMajorityOfAllVotersOutvotesAMembersData(t *testing.T) {
-	// Each letter is a voter's data. A dash gave no digest, and a capital is from after a compaction.
+	// Each letter is a voter's data. A dash gave no digest, and a capital lacks the revision.
 	for data, want := range map[string]string{
 		"aaa":   "complete true, outvoted [], disputed 0",
 		"aa-":   "complete true, outvoted [], disputed 0",
@@ -20,7 +20,7 @@ func TestOnlyAMajorityOfAllVotersOutvotesAMembersData(t *testing.T) {
 		"ab":    "complete true, outvoted [], disputed 2",
 		"ab-":   "complete true, outvoted [], disputed 2",
 		"aab--": "complete true, outvoted [], disputed 3",
-		"aaA":   "complete false, outvoted [], disputed 0",
+		"aaA":   "complete true, outvoted [3], disputed 0",
 	} {
 		var voters []peer.Member
 		digests := map[uint64]datastore.Digest{}
@@ -31,7 +31,7 @@ func TestOnlyAMajorityOfAllVotersOutvotesAMembersData(t *testing.T) {
 			case letter >= 'a':
 				digests[id] = datastore.Digest{Hash: uint32(letter)}
 			case letter != '-':
-				digests[id] = datastore.Digest{Hash: uint32(letter), Compacted: 9}
+				digests[id] = datastore.Digest{Behind: true}
 			}
 		}
 		found := judgeDigests(voters, digests)

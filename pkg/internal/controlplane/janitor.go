@@ -12,6 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/vip"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
@@ -30,11 +31,14 @@ const (
 // Janitor keeps a voter's etcd within its quota, and names a disk that stalls it.
 type Janitor struct {
 	// Dir is on etcd's disk.
-	Dir         string
-	Store       *datastore.Client
-	Self        *watch.Value[peer.Report]
-	Assignment  *watch.Value[peer.Assignment]
-	Disk, Space *health.Reporter
+	Dir          string
+	Store        *datastore.Client
+	Self         *watch.Value[peer.Report]
+	Assignment   *watch.Value[peer.Assignment]
+	Surroundings *watch.Value[peer.Surroundings]
+	// Defragmenting is set for as long as that takes.
+	Defragmenting *watch.Value[bool]
+	Disk, Space   *health.Reporter
 
 	stalledAt, tidiedAt time.Time
 }
@@ -109,13 +113,30 @@ func (j *Janitor) tidy(ctx context.Context, before datastore.Usage, step tidySte
 		// Rewriting pays only if the compaction freed something.
 		if now, err := j.Store.Usage(ctx); err == nil && step.defragment && now.InUse < now.Size/20*19 {
 			slog.Info("defragmenting etcd", "size", now.Size, "inUse", now.InUse)
-			errs = append(errs, j.Store.Defragment(ctx))
+			errs = append(errs, j.defragment(ctx, now.Alarmed))
 		}
 		j.tidiedAt = time.Now()
 	}
 	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
 		slog.Warn("cannot tidy etcd", "error", err)
 	}
+}
+
+// defragment first hands over the lead, and with it the VIP, since the member serves nothing meanwhile.
+// Under an alarm all members defragment at once, so there is nobody better.
+func (j *Janitor) defragment(ctx context.Context, alarmed bool) error {
+	to, found := successor(holdView{assignment: j.Assignment.Get(), around: j.Surroundings.Get()})
+	if found && !alarmed && j.Self.Get().Leads {
+		if err := j.Store.HandOver(ctx, to.ID); err != nil {
+			return err
+		}
+		leaving, cancel := context.WithTimeout(ctx, vip.Lifetime)
+		_, _ = j.Self.Await(leaving, func(r peer.Report) bool { return !r.HoldsVIP }) // By then it has lapsed anyway.
+		cancel()
+	}
+	j.Defragmenting.Set(true)
+	defer j.Defragmenting.Set(false)
+	return j.Store.Defragment(ctx)
 }
 
 func judgeUsage(u datastore.Usage) health.Condition {

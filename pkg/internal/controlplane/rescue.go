@@ -115,7 +115,8 @@ func (k *SeatKeeper) rebuild(ctx context.Context, database string, rebirth peer.
 	}
 	next := seatRecord{PeerName: datastore.NewPeerName(k.Self.Get().ID), HoldsData: true, Rebirth: rebirth, Former: k.record.PeerName}
 	staging := k.stagingDir(next.PeerName)
-	err := datastore.Rebuild(database, staging, next.PeerName, rebirth.Epoch)
+	var err error
+	next.LeastQuota, err = datastore.Rebuild(database, staging, next.PeerName, rebirth.Epoch)
 	if err == nil {
 		err = errors.Join(state.SyncTree(staging), k.Units.Stop(ctx, datastore.Unit))
 	}

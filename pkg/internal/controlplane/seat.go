@@ -38,7 +38,9 @@ type SeatKeeper struct {
 	Surroundings *watch.Value[peer.Surroundings]
 	Etcd         *watch.Value[datastore.Status]
 	Stale        *watch.Value[StaleSeat]
-	Health       *health.Reporter
+	// Defragmenting is true while etcd has a good reason not to answer.
+	Defragmenting *watch.Value[bool]
+	Health        *health.Reporter
 
 	// changing is held while the record or the data changes.
 	changing sync.Mutex
@@ -138,7 +140,7 @@ func (k *SeatKeeper) converge(ctx context.Context, view seatView, around peer.Su
 	config := datastore.Config{
 		PeerName:  next.PeerName,
 		DataDir:   k.dataDir(),
-		Quota:     datastore.QuotaFor(diskSize),
+		Quota:     max(datastore.QuotaFor(diskSize), next.LeastQuota),
 		Start:     next.start(),
 		Addresses: peerAddresses(view.self, view.assignment, around),
 	}
@@ -158,7 +160,7 @@ func (k *SeatKeeper) isStale() bool {
 
 // restartIfHung restarts an etcd that runs and never answers. Without a quorum that is no fault of its own.
 func (k *SeatKeeper) restartIfHung(ctx context.Context, etcd datastore.Status, quorum bool) error {
-	if etcd.Member != 0 || !quorum || !k.record.HoldsData || !k.Units.Configured(datastore.Unit) || k.answeredAt.IsZero() {
+	if etcd.Member != 0 || !quorum || k.Defragmenting.Get() || !k.record.HoldsData || !k.Units.Configured(datastore.Unit) || k.answeredAt.IsZero() {
 		k.answeredAt = time.Now()
 	}
 	switch silence := time.Since(k.answeredAt); {

@@ -19,6 +19,8 @@ type seatRecord struct {
 	HoldsData bool `json:"holdsData,omitempty"`
 	// Rebirth marks a seat whose data `recover` or `restore` made.
 	Rebirth peer.Rebirth `json:"rebirth,omitzero"`
+	// LeastQuota is what that data needs, whatever the disk would allow.
+	LeastQuota int64 `json:"leastQuota,omitempty"`
 	// Former is the seat held before. It is never taken again.
 	Former string `json:"former,omitempty"`
 }

@@ -102,10 +102,13 @@ func (c *Client) Snapshot(ctx context.Context) (io.ReadCloser, int64, error) {
 	return answer.Snapshot, latest.Header.Revision, nil
 }
 
-// Digest stands for all of a member's keys up to a revision. Two compare only if they were compacted alike.
+// Digest stands for all of a member's keys up to a revision. Sound members' are equal, unless a compaction comes between.
 type Digest struct {
 	Hash      uint32
 	Compacted int64
+	// Behind and Beyond are set instead if the member lacks the revision. A damaged
+	// key makes transactions fail on one member alone, whose revisions then drift.
+	Behind, Beyond bool
 }
 
 // DigestAt returns which member is at an address, and its digest at a revision.
@@ -117,12 +120,18 @@ func (c *Client) DigestAt(ctx context.Context, address netip.Addr, revision int6
 	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
 	defer cancel()
 	// The read makes the member catch up.
-	if _, err := etcd.Get(ctx, clusterKey, clientv3.WithCountOnly()); err != nil {
-		return 0, Digest{}, err
-	}
-	answer, err := etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).HashKV(ctx, &etcdserverpb.HashKVRequest{Revision: revision})
+	read, err := etcd.Get(ctx, clusterKey, clientv3.WithCountOnly())
 	if err != nil {
 		return 0, Digest{}, err
 	}
-	return answer.Header.MemberId, Digest{answer.Hash, answer.CompactRevision}, nil
+	answer, err := etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).HashKV(ctx, &etcdserverpb.HashKVRequest{Revision: revision})
+	err = rpctypes.Error(err)
+	digest := Digest{
+		Hash: answer.GetHash(), Compacted: answer.GetCompactRevision(),
+		Behind: errors.Is(err, rpctypes.ErrFutureRev), Beyond: errors.Is(err, rpctypes.ErrCompacted),
+	}
+	if digest.Behind || digest.Beyond {
+		err = nil
+	}
+	return read.Header.MemberId, digest, err
 }

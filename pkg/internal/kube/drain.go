@@ -19,19 +19,27 @@ const drainTimeout = 5 * time.Minute
 
 var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
+// cordonAnnotation tells the cordon of a drain that was cut short from an operator's own.
+const cordonAnnotation = "nodeinit.internal/cordoned"
+
 // Cordon closes a Node to new pods, or opens it.
 func (c *Client) Cordon(ctx context.Context, name string, closed bool) error {
-	return c.patchNode(ctx, name, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, closed))
+	mark := "null"
+	if closed {
+		mark = `"true"`
+	}
+	return c.patchNode(ctx, name, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}},"spec":{"unschedulable":%t}}`, cordonAnnotation, mark, closed))
 }
 
 // Drain cordons a Node and evicts its pods within their disruption budgets. It
-// reports whether the Node was open before, also when it fails.
+// reports whether the cordon is ours, also when it fails.
 func (c *Client) Drain(ctx context.Context, name string) (cordoned bool, _ error) {
 	node, err := c.Node(ctx, name)
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
-	if err == nil {
+	ours := !node.Spec.Unschedulable || node.Annotations[cordonAnnotation] != ""
+	if err == nil && ours {
 		err = c.Cordon(ctx, name, true)
 	}
 	if err != nil {
@@ -45,7 +53,7 @@ func (c *Client) Drain(ctx context.Context, name string) (cordoned bool, _ error
 			obstacle = latest
 		}
 	}
-	return !node.Spec.Unschedulable, obstacle
+	return ours, obstacle
 }
 
 // evictAll returns what is still in the way.

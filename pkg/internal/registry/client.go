@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/containerd/containerd/v2/core/content"
@@ -64,27 +65,34 @@ type Image struct {
 
 // Resolve asks what a full name stands for now. A login replaces the seed's, for the registry itself and never for a mirror.
 func (c *Client) Resolve(ctx context.Context, name string, login Login) (Image, error) {
-	var mu sync.Mutex
-	made := map[string][]docker.RegistryHost{}
-	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: func(registry string) ([]docker.RegistryHost, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		// The fetcher then has the tokens that the resolver got.
-		if made[registry] == nil {
-			origin := c.settings.Origin(registry)
-			origin.Login = cmp.Or(login, origin.Login)
-			for _, endpoint := range append(c.settings.Mirrors(registry), origin) {
-				made[registry] = append(made[registry], c.host(endpoint))
-			}
+	registry, _, _ := strings.Cut(name, "/")
+	mirrors, origin := c.settings.Mirrors(registry), c.settings.Origin(registry)
+	origin.Login = cmp.Or(login, origin.Login)
+	image, err := c.resolveAt(ctx, name, append(mirrors, origin)...)
+	if errdefs.IsNotFound(err) && len(mirrors) > 0 {
+		// containerd reports a mirror's 404 before whatever went wrong with the registry itself.
+		if image, err = c.resolveAt(ctx, name, origin); err != nil && !errdefs.IsNotFound(err) {
+			err = fmt.Errorf("no mirror has it, and the registry itself fails: %w", err)
 		}
-		return made[registry], nil
-	}})
+	}
+	return image, explain(name, err)
+}
+
+func (c *Client) resolveAt(ctx context.Context, name string, endpoints ...Endpoint) (Image, error) {
+	var hosts []docker.RegistryHost
+	for _, endpoint := range endpoints {
+		hosts = append(hosts, c.host(endpoint))
+	}
+	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: func(string) ([]docker.RegistryHost, error) { return hosts, nil }})
 	_, target, err := resolver.Resolve(ctx, name)
 	if err != nil {
-		return Image{}, explain(name, err)
+		return Image{}, err
 	}
 	fetcher, err := resolver.Fetcher(ctx, name)
-	return Image{Target: target, Fetcher: fetcher}, err
+	return Image{Target: target, Fetcher: remotes.FetcherFunc(func(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+		blob.URLs = nil // containerd would follow these with a client of its own, to any address.
+		return fetcher.Fetch(ctx, blob)
+	})}, err
 }
 
 func (c *Client) host(e Endpoint) docker.RegistryHost {

@@ -2,6 +2,8 @@ package registry
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -34,6 +36,7 @@ func TestLookUpsFollowTheSettings(t *testing.T) {
 		"a pull secret":             {Settings{origin.Host: {CA: origin.CA}}, access(origin).Login, "app:1", "[linux/arm/v6]"},
 		"no login":                  {Settings{origin.Host: {CA: origin.CA}}, Login{}, "app:1", "final: * username and password under registries"},
 		"a wrong login":             {Settings{origin.Host: access(origin)}, Login{"a", "b"}, "app:1", "final: * username and password under registries"},
+		"no CA, past a mirror":      {Settings{mirror.Host: access(mirror), "*": mirrored["*"]}, Login{}, "unmirrored:1", "final: no mirror has it* put its CA"},
 		"no CA":                     {Settings{}, Login{}, "app:1", "final: * put its CA under registries"},
 		"a tag that does not exist": {mirrored, Login{}, "app:2", "final: * the registry has no " + origin.Host + "/app:2"},
 	} {
@@ -49,6 +52,23 @@ func TestLookUpsFollowTheSettings(t *testing.T) {
 		if start, rest, _ := strings.Cut(test.want, "* "); !strings.HasPrefix(got, start) || !strings.Contains(got, rest) {
 			t.Errorf("%s: got %s", name, got)
 		}
+	}
+}
+
+func TestADescriptorCannotSendALookUpElsewhere(t *testing.T) {
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("its URL was followed") }))
+	defer elsewhere.Close()
+	server := registrytest.Start(t, nil)
+	if err := server.Push(t.Context(), "app:1", registrytest.Image(t, "linux/amd64")); err != nil {
+		t.Fatal(err)
+	}
+	image, err := NewClient(Settings{server.Host: {CA: server.CA}}).Resolve(t.Context(), server.Host+"/app:1", Login{server.Username, server.Password})
+	if err == nil {
+		image.Target.URLs = []string{elsewhere.URL}
+		_, err = image.Platforms(t.Context())
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }
 
