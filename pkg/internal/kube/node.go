@@ -161,6 +161,7 @@ func (n Node) Flannel() units.Spec {
 		"--cni-config=" + CNIConfig,
 		"--node-name=" + n.Name,
 		"--link=" + n.Link,
+		"--services=" + n.Settings.ServiceCIDR[0].String(),
 		"--address=" + n.Address.String(),
 	}
 	return s

@@ -30,6 +30,7 @@ type options struct {
 	kubeconfig, netConfig, cniConfig string
 	nodeName, link                   string
 	address                          net.IP
+	services                         *net.IPNet
 }
 
 func main() {
@@ -40,6 +41,10 @@ func main() {
 	flag.StringVar(&o.nodeName, "node-name", "", "the name of this Node")
 	flag.StringVar(&o.link, "link", "", "the link to other nodes")
 	flag.TextVar(&o.address, "address", net.IP(nil), "this node's address on that link")
+	flag.Func("services", "the range of Services' addresses", func(text string) (err error) {
+		_, o.services, err = net.ParseCIDR(text)
+		return err
+	})
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -54,6 +59,9 @@ func run(ctx context.Context, o options) error {
 	link, err := net.InterfaceByName(o.link)
 	if err != nil {
 		return fmt.Errorf("link %q: %w", o.link, err)
+	}
+	if o.services != nil {
+		go keepServiceRoute(ctx, o.services, link, o.address)
 	}
 	// Flannel takes the node's name from nowhere else.
 	if err := os.Setenv("NODE_NAME", o.nodeName); err != nil {
