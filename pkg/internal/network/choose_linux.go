@@ -139,9 +139,9 @@ func networks(devices []device) []netip.Prefix {
 			all = append(all, address.Masked())
 		}
 		for _, r := range d.routes {
-			// Direct routes to other nodes' pods lie on the LAN's link.
-			toPods := podsRun && r.unmanaged && r.gateway.IsValid()
-			if !toPods && r.to.Bits() >= widestNetwork {
+			// The routes to Services and to other nodes' pods lie on the LAN's link.
+			toCluster := podsRun && r.unmanaged
+			if !toCluster && r.to.Bits() >= widestNetwork {
 				all = append(all, r.to.Masked())
 			}
 		}
