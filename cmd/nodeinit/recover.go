@@ -97,7 +97,7 @@ func releasePledges(cmd *cobra.Command, c connection, consent consent) error {
 		"If that one founded the cluster and ever returns, there will be two. Re-flash it before you power it on.")
 	for _, node := range stranded {
 		if err == nil {
-			_, err = c.Recover(cmd.Context(), node.Address)
+			err = c.ReleasePledge(cmd.Context(), node.Address)
 		}
 	}
 	return err

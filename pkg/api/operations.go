@@ -38,11 +38,18 @@ func (c *Client) Restore(ctx context.Context, host string, backup io.Reader) (ep
 }
 
 // Recover makes the voter at host go on alone after the quorum was lost, and
-// returns an epoch as Restore does. On a blank machine that has the condition
-// PledgeStranded it releases the pledge, and returns zero.
+// returns an epoch as Restore does.
 func (c *Client) Recover(ctx context.Context, host string) (epoch int64, _ error) {
 	return c.rebuild(host, func() (peer.Answer[peer.Recovered], error) {
 		return peer.Post[peer.Recovered](ctx, c.peer, host, peer.RouteRecover, struct{}{})
+	})
+}
+
+// ReleasePledge frees the blank machine at host, if it has the condition PledgeStranded.
+func (c *Client) ReleasePledge(ctx context.Context, host string) error {
+	return c.order(host, func() error {
+		_, err := peer.Trusted(peer.Post[struct{}](ctx, c.peer, host, peer.RouteRelease, struct{}{}))
+		return err
 	})
 }
 

@@ -56,7 +56,7 @@ func Run(ctx context.Context, options Options) error {
 
 	err := parts.Wait()
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // The end of ctx is no failure.
 	}
 	if errors.Is(err, peer.ErrDuplicate) {
 		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.startOver(ctx))

@@ -106,7 +106,7 @@ func TestWorkerSeedMakesAWorkerAndNothingMore(t *testing.T) {
 	t.Log("it gets no administrator's powers, from the leader or by way of another voter")
 	for _, node := range c.Nodes(victim, worker) {
 		host := c.Machine(node).Address.String()
-		for _, route := range []string{peer.RouteKubeconfig, peer.RouteRestore, peer.RouteRecover, peer.RouteRemove, peer.RouteReboot} {
+		for _, route := range []string{peer.RouteKubeconfig, peer.RouteRestore, peer.RouteRecover, peer.RouteRelease, peer.RouteRemove, peer.RouteReboot} {
 			_, err := peer.Post[struct{}](ctx, th.client, host, route, peer.NodeOrder{Name: worker})
 			labtest.Fails(t, route, err, "full token")
 		}

@@ -148,8 +148,8 @@ func findTraces(t *testing.T, dir string, namespaces []string) map[string][]stri
 		target, _ := os.Readlink(path)
 		return slices.Contains(namespaces, target)
 	})
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !strings.HasPrefix(entry.Name(), "nodeinit-lab-"+labPrefix) {
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, _ error) error {
+		if entry == nil || !strings.HasPrefix(entry.Name(), "nodeinit-lab-"+labPrefix) {
 			return nil
 		}
 		traces["cgroup"] = append(traces["cgroup"], path)

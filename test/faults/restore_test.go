@@ -96,7 +96,7 @@ func expectBadBackupsRefused(t *testing.T, c *labtest.Cluster) {
 
 func TestScheduledBackupFromS3RestoresOntoAWaitingMachine(t *testing.T) {
 	s3 := s3test.Prepare(t, netip.MustParseAddrPort(lab.ClientAddress+":9000"), t.TempDir())
-	ca, err := json.Marshal(string(s3.S3.CA))
+	ca, err := json.Marshal(s3.S3.CA)
 	labtest.Must(t, err)
 	c := labtest.Up(t, "1", labtest.Set(fmt.Sprintf("backup={every: 10s, keep: 2, s3: {endpoint: %q, bucket: %q, accessKey: %q, secretKey: %q, ca: %s}}",
 		"https://"+lab.ClientAddress+":9000", s3.S3.Bucket, string(s3.S3.AccessKey), string(s3.S3.SecretKey), ca)))

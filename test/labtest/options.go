@@ -54,11 +54,11 @@ func LeaveOff() Option { return func(c *choices) { c.off = true } }
 // NoWait returns as soon as the machines have power.
 func NoWait() Option { return func(c *choices) { c.noWait = true } }
 
-// NoDNS, at Up, makes DHCP name no DNS server.
+// NoDNS makes DHCP name no DNS server. It is for Up.
 func NoDNS() Option { return func(c *choices) { c.lab.NoDNS = true } }
 
-// NoGateway, at Up, makes DHCP name no router.
+// NoGateway makes DHCP name no router. It is for Up.
 func NoGateway() Option { return func(c *choices) { c.lab.NoGateway = true } }
 
-// Overlay, at Up, lays a folder over the root of container machines.
+// Overlay lays a folder over the root of container machines. It is for Up.
 func Overlay(dir string) Option { return func(c *choices) { c.lab.Overlay = dir } }

@@ -148,6 +148,7 @@ func (c client) server() netip.AddrPort {
 	must(c.t, err)
 	response, err := http.ReadResponse(bufio.NewReader(c), nil)
 	must(c.t, err)
+	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	must(c.t, err)
 	return netip.MustParseAddrPort(string(body))

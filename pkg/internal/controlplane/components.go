@@ -60,7 +60,7 @@ func (c *Components) Run(ctx context.Context) error {
 			condition = c.converge(ctx, self, assignment, contact)
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		c.Health.Set(condition)
 

@@ -62,12 +62,18 @@ func (r *Rescue) Restore(ctx context.Context, caller peer.Caller, backup io.Read
 	return r.Seat.rebuild(ctx, snapshot.Name(), r.rebirth(caller, true))
 }
 
-// Recover goes on from this voter's own data after the quorum is lost. On a
-// blank node it releases a pledge to a machine that is gone.
+// Release frees a blank node of a pledge to a machine that is gone. Releasing its
+// peers may have freed it already, so having none is no error.
+func (r *Rescue) Release(context.Context, peer.Caller, struct{}) (none struct{}, _ error) {
+	if !r.Self.Get().Has(health.PledgeStranded) {
+		return none, nil
+	}
+	return none, r.ReleasePledge()
+}
+
+// Recover goes on from this voter's own data after the quorum is lost.
 func (r *Rescue) Recover(ctx context.Context, caller peer.Caller, _ struct{}) (peer.Recovered, error) {
 	switch self := r.Self.Get(); {
-	case self.Has(health.PledgeStranded):
-		return peer.Recovered{}, r.ReleasePledge()
 	case r.Contact.Get().Leader.IsValid() || r.Etcd.Get().Up():
 		return peer.Recovered{}, peer.BadRequest("the cluster has a leader, so there is nothing to recover")
 	case !self.Seat.HoldsData:

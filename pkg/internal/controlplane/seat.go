@@ -99,7 +99,7 @@ func (k *SeatKeeper) Run(ctx context.Context) error {
 		}
 		k.changing.Unlock()
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		k.Health.Set(condition)
 		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged, staleChanged) {

@@ -42,7 +42,7 @@ func (p *Preloader) Run(ctx context.Context) error {
 			return nil
 		})
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		if err != nil {
 			condition = pullFailing(err)

@@ -72,9 +72,10 @@ func (s *Server) routes() http.Handler {
 	}
 	if s.Rescue != nil {
 		for route, handler := range map[string]http.Handler{
-			"GET " + peer.RouteBackup:   peer.Output(s.Keys, s.Rescue.Backup),
+			"GET " + peer.RouteBackup:   peer.Output(s.Rescue.Backup),
 			"POST " + peer.RouteRestore: peer.Intake(s.Keys, s.Rescue.Restore),
 			"POST " + peer.RouteRecover: peer.Command(s.Keys, s.Rescue.Recover),
+			"POST " + peer.RouteRelease: peer.Command(s.Keys, s.Rescue.Release),
 			"POST " + peer.RouteRemove:  peer.Command(s.Keys, s.Leader.Remove),
 			"POST " + peer.RouteReboot:  peer.Command(s.Keys, s.Leader.Reboot),
 		} {

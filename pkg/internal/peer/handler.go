@@ -74,7 +74,7 @@ func Intake[Out any](keys *pki.Keyring, serve func(context.Context, Caller, io.R
 }
 
 // Output serves a route that answers with a file.
-func Output(keys *pki.Keyring, serve func(context.Context, io.Writer) error) http.HandlerFunc {
+func Output(serve func(context.Context, io.Writer) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		out := &countingWriter{Writer: w}
 		switch err := serve(r.Context(), out); {

@@ -19,6 +19,7 @@ const (
 	RouteNode    = "/v1/node"
 	RouteRestore = "/v1/restore"
 	RouteRecover = "/v1/recover"
+	RouteRelease = "/v1/release"
 
 	// These are tasks, and take the image's name in the query.
 	RoutePullImage      = "/v1/images/pull"
@@ -128,7 +129,7 @@ type NodeOrder struct {
 
 // Recovered is the answer on RouteRecover and RouteRestore.
 type Recovered struct {
-	// Epoch is the least that the cluster will have once it is back. It is zero if only a pledge was released.
+	// Epoch is the least that the cluster will have once it is back.
 	Epoch int64 `json:"epoch"`
 }
 

@@ -99,7 +99,7 @@ func Each[T any, K comparable](ctx context.Context, v *Value[T], keyOf func(T) K
 	for {
 		value, _ := v.Await(ctx, func(value T) bool { return keyOf(value) != none })
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		key := keyOf(value)
 		term, end := context.WithCancel(ctx)

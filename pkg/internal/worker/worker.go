@@ -76,7 +76,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 		ready, condition := w.converge(ctx, v)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		w.Health.Set(condition)
 		w.Self.Update(func(r *peer.Report) { r.Ready = ready })
