@@ -70,6 +70,9 @@ func TestSampleOfFormat1Opens(t *testing.T) {
 	if err != nil || got != manifest || snapshot.String() != sampleSnapshot {
 		t.Errorf("got %+v, %q, %v", got, snapshot.String(), err)
 	}
+	if !bytes.Contains(sample(t), []byte(" "+keyring(t, "home", sampleToken).Fingerprint()+"\n")) {
+		t.Error("the token's fingerprint has changed, so a damaged backup would be called another cluster's")
+	}
 }
 
 func TestRoundTrip(t *testing.T) {
