@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	readyInterval = 300 * time.Millisecond
-	dnsProbe      = "kubernetes.default.svc.cluster.local."
+	readyInterval   = 300 * time.Millisecond
+	vmReadyInterval = 5 * time.Second
+	dnsProbe        = "kubernetes.default.svc.cluster.local."
 )
 
 // WaitReady waits for the members that are on and plugged in: all are Ready,
@@ -39,9 +40,18 @@ func (l *Lab) WaitReady(ctx context.Context, progress func(string)) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("the cluster is not ready (%w): %w", context.Cause(ctx), last)
-		case <-time.After(readyInterval):
+		case <-time.After(l.readyInterval()):
 		}
 	}
+}
+
+// readyInterval is long while a VM runs, since each question costs an emulated machine a good part of a second.
+func (l *Lab) readyInterval() time.Duration {
+	machines, _ := l.Machines() // The next check reports a failure.
+	if slices.ContainsFunc(machines, func(m MachineStatus) bool { return m.On && m.Kind == QEMU }) {
+		return vmReadyInterval
+	}
+	return readyInterval
 }
 
 // notReadyError is a state that waiting may change.

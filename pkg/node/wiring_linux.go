@@ -180,7 +180,7 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		&controlplane.Archivist{
 			Dir: home.BackupDir(), Seed: d.seed.Config, Take: server.Rescue.Backup, Self: &d.self, Etcd: &etcd, Health: d.board.Reporter(),
 		},
-		&controlplane.Monitor{Store: store, Self: &d.self, Etcd: &etcd},
+		&controlplane.Monitor{Store: store, Self: &d.self, Assignment: &d.assignment, Etcd: &etcd},
 		&controlplane.Components{
 			Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units, Self: &d.self,
 			Assignment: &d.assignment, Contact: &d.contact, Etcd: &etcd, Health: d.board.Reporter(),

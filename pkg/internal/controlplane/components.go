@@ -39,10 +39,12 @@ type Components struct {
 	Health     *health.Reporter
 
 	secrets *pki.Secrets
+	pace    pace
 }
 
 // Run converges, which also renews certificates and follows the node's address.
 func (c *Components) Run(ctx context.Context) error {
+	c.pace.slow, _, _ = paceFile().Load() // Without it, the machine counts as fast.
 	for {
 		self, selfChanged := c.Self.Watch()
 		assignment, assignmentChanged := c.Assignment.Watch()
@@ -88,6 +90,7 @@ func (c *Components) converge(ctx context.Context, self peer.Report, assignment 
 			Remedy: "The clocks are brought together within seconds. If this lasts, the machines' NTP servers disagree.",
 		}
 	}
+	c.followPace(c.Units.Configured(kube.APIServerUnit), self.APIReady)
 	specs, err := c.specs(ctx, self, assignment)
 	if err != nil {
 		return units.Condition(err)
@@ -135,6 +138,7 @@ func (c *Components) specs(ctx context.Context, self peer.Report, assignment pee
 		EtcdCA:     etcdCA,
 		Etcd:       etcdClient,
 		Registries: c.Registries,
+		Slow:       c.pace.slow,
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair {
 			pair, issueErr := issue(label, ca, leaf)
 			err = errors.Join(err, issueErr)

@@ -12,12 +12,23 @@ import (
 // monitorPeriod is part of every failover: the VIP moves only once this has seen the election.
 const monitorPeriod = 200 * time.Millisecond
 
+// soleMonitorPeriod spares a small machine, where there is nobody to fail over to.
+const soleMonitorPeriod = time.Second
+
 // Monitor follows the status of the node's own etcd.
 type Monitor struct {
-	Store *datastore.Client
-	Self  *watch.Value[peer.Report]
+	Store      *datastore.Client
+	Self       *watch.Value[peer.Report]
+	Assignment *watch.Value[peer.Assignment]
 	// Etcd is the result.
 	Etcd *watch.Value[datastore.Status]
+}
+
+func (m *Monitor) period() time.Duration {
+	if m.Etcd.Get().Leads() && len(m.Assignment.Get().Members) == 1 {
+		return soleMonitorPeriod
+	}
+	return monitorPeriod
 }
 
 // Run polls for as long as the node has a seat.
@@ -26,7 +37,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	return watch.While(ctx, m.Self, seated, func(ctx context.Context) error {
 		defer m.Etcd.Set(datastore.Status{})
 		answeredAt := time.Now()
-		for ok := true; ok; ok = watch.Wait(ctx, monitorPeriod) {
+		for ok := true; ok; ok = watch.Wait(ctx, m.period()) {
 			status, err := m.Store.Status(ctx)
 			if err == nil {
 				answeredAt = time.Now()

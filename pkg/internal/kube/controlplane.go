@@ -36,6 +36,8 @@ type ControlPlane struct {
 	EtcdCA     []byte
 	Etcd       pki.KeyPair
 	Registries registry.Settings
+	// Slow is true of a machine on which requests can take many seconds.
+	Slow bool
 	// Issue returns a certificate. The label is the same whenever the purpose is.
 	Issue func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair
 }
@@ -142,6 +144,10 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 		"--tls-cert-file=" + s.Add("serving.crt", serving.Cert),
 		"--tls-private-key-file=" + s.Add("serving.key", serving.Key),
 		"--profiling=false",
+	}
+	if c.Slow {
+		// A controller that misses its lease exits, and its restart makes the machine slower still.
+		s.Args = append(s.Args, "--leader-elect-lease-duration=75s", "--leader-elect-renew-deadline=60s", "--leader-elect-retry-period=10s")
 	}
 	return s
 }
