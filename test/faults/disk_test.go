@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,6 +51,26 @@ func TestPodsAndEtcdOutliveTheirDisk(t *testing.T) {
 		labtest.Equal(t, "etcd's process", sh(c, victim, "systemctl show nodeinit-etcd -P MainPID"), etcd)
 		labtest.Contains(t, "the images", sh(c, victim, "ctr -n k8s.io images ls -q"), "nodeinit.internal/toolbox")
 		c.Kubectl("delete", "pod", "hog")
+		c.WaitExec(victim, "systemctl show nodeinit -P StatusText | grep -v DiskFull")
+	})
+
+	step("a log fills the disk", func(t *testing.T, c *labtest.Cluster) {
+		etcd := sh(c, victim, "systemctl show nodeinit-etcd -P MainPID")
+		// The kubelet rotates logs, so one can only fill a disk that has little room left.
+		sh(c, victim, "fallocate --length $(($(df --output=avail /var | tail -1) - 20000))KiB /var/ballast")
+		c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: chatty, namespace: default}, spec: {nodeName: %s, terminationGracePeriodSeconds: 1,
+			containers: [{name: main, image: %s, command: ["yes", %q]}]}}`, victim, labtest.Toolbox, strings.Repeat("x", 1000)))
+		c.WaitCondition(victim, "DiskFull", "/var")
+		c.WaitExec(victim, "[ $(df --output=avail /var | tail -1) -lt 1024 ]")
+		c.Consistently("most of the reserve is left", 10*time.Second, func() error {
+			_, err := c.TryExec(victim, "sh", "-c", "[ $(($(stat -f -c '%f * %S' /var) >> 20)) -gt 256 ]")
+			return err
+		})
+		labtest.Must(t, churn(t, c, 10))
+		labtest.Equal(t, "etcd's process", sh(c, victim, "systemctl show nodeinit-etcd -P MainPID"), etcd)
+		// This returns only once containerd has noted the container's end.
+		c.Kubectl("delete", "pod", "chatty")
+		sh(c, victim, "rm /var/ballast")
 		c.WaitExec(victim, "systemctl show nodeinit -P StatusText | grep -v DiskFull")
 	})
 

@@ -68,16 +68,17 @@ type Fitness struct {
 // only against the zones of other voters.
 func CompareFitness(a, b Fitness) int {
 	return cmp.Or(
-		trueFirst(a.Role.MayVote(), b.Role.MayVote()),
-		trueFirst(a.Role == RoleControlPlane, b.Role == RoleControlPlane),
-		trueFirst(a.Bits64, b.Bits64),
+		TrueFirst(a.Role.MayVote(), b.Role.MayVote()),
+		TrueFirst(a.Role == RoleControlPlane, b.Role == RoleControlPlane),
+		TrueFirst(a.Bits64, b.Bits64),
 		cmp.Compare(a.FsyncClass, b.FsyncClass),
 		cmp.Compare(b.MemoryClass, a.MemoryClass),
-		trueFirst(a.Wired, b.Wired),
+		TrueFirst(a.Wired, b.Wired),
 	)
 }
 
-func trueFirst(a, b bool) int {
+// TrueFirst compares for a sort.
+func TrueFirst(a, b bool) int {
 	switch {
 	case a == b:
 		return 0

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 )
 
@@ -67,14 +68,14 @@ func choose(devices []device, want wish, current Link) (Link, health.Condition) 
 	}
 	best := slices.MinFunc(usable, func(a, b candidate) int {
 		return cmp.Or(
-			trueFirst(a.address.Contains(want.vip), b.address.Contains(want.vip)),
-			trueFirst(a.device.carrier, b.device.carrier),
-			trueFirst(a.isDefault, b.isDefault),
-			trueFirst(!a.address.IsSingleIP(), !b.address.IsSingleIP()),
-			trueFirst(isCurrent(a), isCurrent(b)),
+			cluster.TrueFirst(a.address.Contains(want.vip), b.address.Contains(want.vip)),
+			cluster.TrueFirst(a.device.carrier, b.device.carrier),
+			cluster.TrueFirst(a.isDefault, b.isDefault),
+			cluster.TrueFirst(!a.address.IsSingleIP(), !b.address.IsSingleIP()),
+			cluster.TrueFirst(isCurrent(a), isCurrent(b)),
 			cmp.Compare(a.metric, b.metric),
-			trueFirst(a.seesGateway, b.seesGateway),
-			trueFirst(a.device.wired, b.device.wired),
+			cluster.TrueFirst(a.seesGateway, b.seesGateway),
+			cluster.TrueFirst(a.device.wired, b.device.wired),
 			cmp.Compare(a.device.index, b.device.index),
 		)
 	})
@@ -112,17 +113,6 @@ func candidates(devices []device, want wish) []candidate {
 		}
 	}
 	return all
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	default:
-		return 1
-	}
 }
 
 // widestNetwork keeps out the halves of a default route, as VPNs install them.
