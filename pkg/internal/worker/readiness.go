@@ -48,6 +48,12 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	if node.Spec.PodCIDR == "" {
 		return false, notReady("the controller manager has not given the node a pod range yet")
 	}
+	if cniConfig, _ := os.ReadFile(kube.CNIConfig); rangeMoved(cniConfig, node.Spec.PodCIDR) {
+		if err := w.Units.Reboot(ctx); err != nil {
+			return false, units.Condition(err)
+		}
+		return false, notReady("its pod range has changed to " + node.Spec.PodCIDR + ", so it reboots")
+	}
 	if err := w.relabel(ctx, node, n); err != nil {
 		return false, notReady("cannot set its labels: " + err.Error())
 	}
