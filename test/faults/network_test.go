@@ -5,6 +5,7 @@ package faults
 import (
 	"testing"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/lab"
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
@@ -85,4 +86,26 @@ func TestRangesAndTheVIPGiveWayToTheLAN(t *testing.T) {
 	c.WaitReady()
 	labtest.Equal(t, "the DNS Service", c.Status().DNS, "172.29.0.10")
 	labtest.Contains(t, "n2's pod range", c.Kubectl("get", "node", "n2", "-o", "jsonpath={.spec.podCIDR}"), "172.28.")
+}
+
+// A restore does the same to machines that have founded an empty cluster, unless their ranges happen to match.
+func TestPodNetworkFollowsAChangedRange(t *testing.T) {
+	c := labtest.Up(t, "1")
+	c.Add("1")
+	c.Serve("one", "n1")
+	c.Serve("before", "n2")
+	podRange := func() string { return c.Kubectl("get", "node", "n2", "-o", "jsonpath={.spec.podCIDR}") }
+	boot, old := c.Node("n2").Boot, podRange()
+
+	c.Kubectl("delete", "node", "n2")
+	c.WaitStatus("n2 is Ready in another boot", func(status api.Status) error {
+		node, _ := status.Node("n2")
+		return labtest.Same(node.Ready && node.Boot != boot, true)
+	})
+	if podRange() == old {
+		t.Errorf("it rebooted, though its range is still %s", old)
+	}
+	c.Serve("after", "n2")
+	c.ExpectReach("after", "one")
+	c.ExpectReach("one", "after")
 }
