@@ -35,7 +35,7 @@ func (a arrival) check(registry datastore.Registry) error {
 		return peer.ErrRemoved
 	}
 	_, known := registry.Node(a.ID)
-	ours := peer.Report{ClusterID: registry.Cluster.ID, Lineage: registry.Cluster.Lineage}
+	ours := stateOf(registry)
 	switch {
 	case a.Outdates(ours):
 		return peer.BadRequest("the node has seen a later state of the cluster than this leader has, so the leader runs from a stale copy of a disk")
@@ -51,6 +51,11 @@ func (a arrival) check(registry datastore.Registry) error {
 		return peer.BadRequest("%s cannot be a node's address", a.Address)
 	}
 	return nil
+}
+
+// stateOf returns the registry's place in the cluster's history, to compare with what nodes report.
+func stateOf(registry datastore.Registry) peer.Report {
+	return peer.Report{ClusterID: registry.Cluster.ID, Lineage: registry.Cluster.Lineage}
 }
 
 func validName(name string) bool {

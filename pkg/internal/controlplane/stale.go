@@ -52,7 +52,7 @@ func (l *Leader) watchForLaterState(ctx context.Context, o *office) error {
 }
 
 func witnessAgainst(registry datastore.Registry, around peer.Surroundings) (name string, found bool) {
-	ours, trusted := peer.Report{ClusterID: registry.Cluster.ID, Lineage: registry.Cluster.Lineage}, around.Trusted()
+	ours, trusted := stateOf(registry), around.Trusted()
 	if i := slices.IndexFunc(trusted, func(seen peer.Sighting) bool { return seen.Outdates(ours) }); i >= 0 {
 		return trusted[i].Name, true
 	}

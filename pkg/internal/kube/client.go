@@ -49,16 +49,19 @@ func NewClient(kubeconfig []byte) (*Client, error) {
 }
 
 // convert gives an answer its type.
-func convert[T any](found *unstructured.Unstructured, err error) (typed T, _ error) {
+func convert[T any](found runtime.Unstructured, err error) (typed T, _ error) {
 	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &typed)
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &typed)
 	}
 	return typed, err
 }
 
-func (c *Client) nodes() dynamic.ResourceInterface {
-	return c.api.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+// core returns a resource of the core group. The empty namespace is all of them, or none.
+func (c *Client) core(resource, namespace string) dynamic.ResourceInterface {
+	return c.api.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)
 }
+
+func (c *Client) nodes() dynamic.ResourceInterface { return c.core("nodes", "") }
 
 // fromCache lets the API server answer without asking etcd.
 const fromCache = "0"
@@ -74,11 +77,7 @@ func (c *Client) Node(ctx context.Context, name string) (corev1.Node, error) {
 
 // OurNodes returns the Nodes that run our image.
 func (c *Client) OurNodes(ctx context.Context) ([]corev1.Node, error) {
-	var nodes corev1.NodeList
-	found, err := c.nodes().List(ctx, metav1.ListOptions{LabelSelector: IDLabel, ResourceVersion: fromCache})
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &nodes)
-	}
+	nodes, err := convert[corev1.NodeList](c.nodes().List(ctx, metav1.ListOptions{LabelSelector: IDLabel, ResourceVersion: fromCache}))
 	return nodes.Items, err
 }
 

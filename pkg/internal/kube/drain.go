@@ -10,14 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
 const drainTimeout = 5 * time.Minute
-
-var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
 // cordonAnnotation tells the cordon of a drain that was cut short from an operator's own.
 const cordonAnnotation = "nodeinit.internal/cordoned"
@@ -58,11 +55,7 @@ func (c *Client) Drain(ctx context.Context, name string) (cordoned bool, _ error
 
 // evictAll returns what is still in the way.
 func (c *Client) evictAll(ctx context.Context, node string) (obstacle error) {
-	var pods corev1.PodList
-	found, err := c.api.Resource(podResource).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &pods)
-	}
+	pods, err := convert[corev1.PodList](c.core("pods", "").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}))
 	if err != nil {
 		return err
 	}
@@ -77,7 +70,7 @@ func (c *Client) evictAll(ctx context.Context, node string) (obstacle error) {
 		eviction.SetAPIVersion("policy/v1")
 		eviction.SetKind("Eviction")
 		eviction.SetName(pod.Name)
-		_, err := c.api.Resource(podResource).Namespace(pod.Namespace).Create(ctx, eviction, metav1.CreateOptions{}, "eviction")
+		_, err := c.core("pods", pod.Namespace).Create(ctx, eviction, metav1.CreateOptions{}, "eviction")
 		if err != nil && !apierrors.IsNotFound(err) {
 			obstacle = fmt.Errorf("the pod %s/%s: %w", pod.Namespace, pod.Name, err)
 		}

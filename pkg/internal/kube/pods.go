@@ -8,12 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/dynamic"
 )
-
-func (c *Client) core(resource, namespace string) dynamic.ResourceInterface {
-	return c.api.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)
-}
 
 // PullSecret returns the Docker configuration in a Secret, or nothing if there is none, as the kubelet has it.
 func (c *Client) PullSecret(ctx context.Context, namespace, name string) ([]byte, error) {
