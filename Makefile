@@ -27,7 +27,7 @@ suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw cluster lint test test-unit test-e2e test-faults test-soak test-qemu clean clean-cache check-arch always
+.PHONY: build image image-raw cluster lint test test-unit test-e2e test-faults test-soak test-qemu test-arm clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -40,7 +40,6 @@ bin/nodeinit-linux-%: always
 
 check-arch:
 	@case '$(ARCH)' in amd64|arm64|arm) ;; *) echo 'ARCH=$(ARCH) is unknown. Use amd64, arm64 or arm.' >&2; exit 2;; esac
-	@test -d overlays/$(ARCH) || { echo 'There is no overlay for this architecture yet (overlays/$(ARCH)). Use ARCH=amd64.' >&2; exit 1; }
 
 image: check-arch $(NODEINIT)
 	scripts/image.sh all $(ARCH) '$(VERSION)' '$(NODEINIT)'
@@ -77,8 +76,15 @@ test-soak: build image-raw
 	$(suite) -tags faults -timeout 90m ./test/soak/...
 
 test-qemu: build image-raw
+	$(MAKE) image-raw ARCH=arm64
+	$(MAKE) image-raw ARCH=arm
 	scripts/install.sh lab test qemu
-	$(suite) -tags qemu -timeout 60m ./test/qemu/...
+	$(suite) -tags qemu -timeout 120m ./test/qemu/...
+
+# A 32-bit build can be wrong about sizes and about the alignment of 64-bit atomics.
+test-arm:
+	scripts/install.sh test cross
+	NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" scripts/as-root.sh scripts/emulate.sh arm env GOARCH=arm GOARM=7 go test -timeout 30m ./...
 
 clean:
 	rm -rf bin dist

@@ -76,10 +76,18 @@ locals {
   # What it takes to reach the root file system. Their dependencies are added.
   initrd_modules = [
     "dm-verity", "erofs", "ext4", "overlay", "crc32c_generic",
-    "sd_mod", "ahci", "nvme", "mmc_block", "sdhci-pci", "sdhci-acpi",
+    "sd_mod", "ahci", "nvme", "mmc_block", "sdhci-pci",
     "usb-storage", "uas", "xhci-pci", "ehci-pci",
-    "virtio_pci", "virtio_mmio", "virtio_blk", "virtio_scsi", "virtio_console", "qemu_fw_cfg",
+    "virtio_pci", "virtio_mmio", "virtio_blk", "virtio_scsi", "virtio_console",
   ]
+
+  pi_packages = ["firmware-brcm80211", "raspi-firmware", "u-boot-rpi", "wireless-regdb"]
+
+  # The SD card and the USB ports, and what powers and resets them.
+  pi_modules = ["bcm2835", "sdhci-iproc", "dwc2", "phy-generic", "fixed", "gpio-regulator", "reset-raspberrypi"]
+
+  # A Pi 3 or 4 has its console on ttyS1; a Pi 2 and a VM have it on ttyAMA0.
+  arm_consoles = ["ttyS1", "ttyAMA0"]
 
   architectures = {
     amd64 = {
@@ -88,9 +96,9 @@ locals {
       part_packages = ["grub-efi-amd64-bin", "grub-pc-bin"]
       efi_platform  = "x86_64-efi"
       efi_loader    = "BOOTX64.EFI"
-      serial        = "ttyS0"
+      consoles      = ["ttyS0"]
       initrd_modules = [
-        "ata_piix", "ata_generic", "vmd", "uhci-hcd", "ohci-pci", "rtsx_pci_sdmmc",
+        "sdhci-acpi", "qemu_fw_cfg", "ata_piix", "ata_generic", "vmd", "uhci-hcd", "ohci-pci", "rtsx_pci_sdmmc",
         "mptspi", "mptsas", "mpt3sas", "megaraid_sas", "sym53c8xx",
         "hv_storvsc", "vmw_pvscsi", "xen-blkfront",
       ]
@@ -98,20 +106,20 @@ locals {
     arm64 = {
       debian         = "arm64"
       kernel         = "linux-image-arm64"
-      part_packages  = ["grub-efi-arm64-bin"]
+      part_packages  = concat(["grub-efi-arm64-bin"], local.pi_packages)
       efi_platform   = "arm64-efi"
       efi_loader     = "BOOTAA64.EFI"
-      serial         = "ttyAMA0"
-      initrd_modules = []
+      consoles       = local.arm_consoles
+      initrd_modules = concat(["sdhci-acpi", "qemu_fw_cfg", "hv_storvsc", "xen-blkfront"], local.pi_modules)
     }
     arm = {
       debian         = "armhf"
       kernel         = "linux-image-armmp"
-      part_packages  = ["grub-efi-arm-bin"]
+      part_packages  = concat(["grub-efi-arm-bin"], local.pi_packages)
       efi_platform   = "arm-efi"
       efi_loader     = "BOOTARM.EFI"
-      serial         = "ttyAMA0"
-      initrd_modules = []
+      consoles       = local.arm_consoles
+      initrd_modules = local.pi_modules
     }
   }
 
@@ -135,7 +143,7 @@ locals {
       INITRD_MODULES   = join(" ", concat(local.initrd_modules, arch.initrd_modules))
       EFI_PLATFORM     = arch.efi_platform
       EFI_LOADER       = arch.efi_loader
-      SERIAL_CONSOLE   = arch.serial
+      SERIAL_CONSOLES  = join(" ", formatlist("console=%s,115200", arch.consoles))
       # Later overlays replace the files of earlier ones.
       OVERLAYS = "base ${name} kubernetes"
     }
@@ -165,6 +173,7 @@ build {
       "image/stages/initrd.sh",
       "image/stages/root.sh",
       "image/stages/check.sh",
+      "image/stages/pi.sh",
       "image/stages/slot.sh",
       "image/stages/loader.sh",
       "image/stages/disk.sh",

@@ -41,10 +41,13 @@ if grep -qsx "$inputs" "$stamp" && ls "${wanted[@]}" >/dev/null 2>&1; then
 fi
 
 scripts/install.sh image
+if [ "$arch" != "$(go env GOHOSTARCH)" ]; then
+	scripts/install.sh cross
+fi
 packer=$(scripts/tool.sh packer)
 rm -f "$stamp"
 # In a mount namespace of its own, an interrupted build leaves no mounts behind.
-scripts/as-root.sh unshare --mount "$packer" build -color=false -only="null.$arch" -var "raw_only=$raw_only" \
+scripts/as-root.sh unshare --mount scripts/emulate.sh "$arch" "$packer" build -color=false -only="null.$arch" -var "raw_only=$raw_only" \
 	-var "version=$version" -var "programs=$PWD/$programs" -var "cache=$CACHE" -var "mirror=${MIRROR:-}" packer
 scripts/as-root.sh chown "$(id -u):$(id -g)" "${wanted[@]}"
 echo "$inputs" >"$stamp"

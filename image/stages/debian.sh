@@ -36,7 +36,7 @@ make_base() {
 	local out=$1 deb
 	mkdir "$out/debs" "$out/parts"
 	# shellcheck disable=SC2016 # mmdebstrap's shell expands the hook.
-	DEBS=$out/debs bootstrap "$out/root" "$ROOT_PACKAGES" --architectures="$DEBIAN_ARCH" --customize-hook='
+	DEBS=$out/debs bootstrap "$out/root" "$ROOT_PACKAGES" --architectures="$DEBIAN_ARCH" --components=main,non-free-firmware --customize-hook='
 		export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
 		kernel=$(apt-cache depends "$KERNEL_PACKAGE" | sed -n "s/^ *Depends: \(linux-image-\)/\1/p")
 		cd "$DEBS" && apt-get -o APT::Sandbox::User=root download $kernel $PART_PACKAGES'

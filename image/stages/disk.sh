@@ -51,10 +51,38 @@ install_bios_loader() {
 	poke $((0x67)) $((0x90))
 }
 
+# A Pi's firmware reads only the MBR, and wants its FAT partition first. The second entry keeps the GPT valid.
+write_hybrid_mbr() {
+	tool sfdisk --quiet --no-tell-kernel --label-nested=dos disk.raw <<-TABLE
+		start=$first_sector, size=$((SEED_MIB * 2048)), type=c
+		start=1, size=$((first_sector - 1)), type=ee
+	TABLE
+}
+
+# Reads the finished disk as each board would.
+check_pi_boards() {
+	local start board files file config
+	start=$(od --address-radix=n --format=u4 --skip-bytes=454 --read-bytes=4 disk.raw)
+	config=$(tool mtype -i "disk.raw@@$((start * 512))" ::config.txt)
+	while read -r board files; do
+		for file in $files; do
+			if ! tool mtype -i "disk.raw@@$((start * 512))" "::$file" </dev/null | cmp -s - "pi/$file" ||
+				{ [[ $file == u-boot-* ]] && ! grep -qx "kernel=$file" <<<"$config"; }; then
+				echo "The board $board would not find $file on the FAT partition, or config.txt does not start it." >&2
+				exit 1
+			fi
+		done
+		echo "The FAT partition has all that $board boots from"
+	done <pi.boards
+}
+
 (
 	cd "$WORK"
 	rm -f disk.raw seed.img
 	tool mkfs.vfat -F 32 -n NODEINIT -h "$first_sector" -C seed.img $((SEED_MIB * 1024)) >/dev/null
+	if [ -d pi ]; then
+		tool mcopy -i seed.img pi/* ::
+	fi
 	partition
 	fill nodeinit-seed seed.img
 	fill boot-a boot.img
@@ -62,6 +90,10 @@ install_bios_loader() {
 	fill efi "loader-$ARCH/efi.img"
 	if [ -e "loader-$ARCH/bios-core.img" ]; then
 		install_bios_loader
+	fi
+	if [ -d pi ]; then
+		write_hybrid_mbr
+		check_pi_boards
 	fi
 	rm seed.img boot.img root.img
 )

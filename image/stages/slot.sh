@@ -16,7 +16,7 @@ tool veritysetup format --no-superblock --salt=- --hash=sha256 --data-block-size
 mkdir boot
 cp "base-$ARCH"/parts/boot/vmlinuz-* boot/vmlinuz
 cp "initrd-$ARCH/initrd" boot/initrd
-sed -e "s/@HASH@/$(cat root.hash)/" -e "s/@BLOCKS@/$((size / 4096))/" -e "s/@SERIAL@/$SERIAL_CONSOLE/" \
+sed -e "s/@HASH@/$(cat root.hash)/" -e "s/@BLOCKS@/$((size / 4096))/" -e "s/@SERIAL@/$SERIAL_CONSOLES/" \
 	"$template" >boot/slot.cfg
 tool mkfs.ext4 -q -b 4096 -O ^has_journal -d boot boot.img "${BOOT_MIB}M" >/dev/null
 

@@ -53,6 +53,15 @@ add_kernel_modules() {
 	tool depmod --basedir . "$(basename usr/lib/modules/*)"
 }
 
+# Only the Pis' Wi-Fi chips, and the table of the channels that each country allows.
+add_wifi_firmware() {
+	local parts=$WORK/base-$ARCH/parts image=$PWD
+	[ -d "$parts/usr/lib/firmware/brcm" ] || return 0
+	(cd "$parts" && cp -a --parents -t "$image" usr/lib/firmware/*/*fmac434{30,55,56}-sdio.* usr/share/doc/{firmware-brcm80211,raspi-firmware,wireless-regdb}/copyright)
+	cp "$parts/usr/lib/firmware/regulatory.db-debian" usr/lib/firmware/regulatory.db
+	cp "$parts/usr/lib/firmware/regulatory.db.p7s-debian" usr/lib/firmware/regulatory.db.p7s
+}
+
 make_system() (
 	cp -a "$WORK/base-$ARCH/root/." "$1"
 	cd "$1"
@@ -64,6 +73,7 @@ make_system() (
 	link_writable_folders
 	mask_units
 	add_kernel_modules
+	add_wifi_firmware
 )
 
 cached "system-$ARCH" "$(key "$0" -- "$(entry "base-$ARCH")" "$REMOVED_PACKAGES" "$MASKED_UNITS")" make_system
