@@ -45,8 +45,9 @@ locals {
 
   root_packages = [
     "ca-certificates", "conntrack", "curl", "dbus", "dmsetup", "e2fsprogs", "fdisk", "iproute2",
-    "kmod", "mount", "netbase", "netplan-generator", "nftables", "openssh-server", "procps", "runc",
-    "systemd", "systemd-resolved", "systemd-sysv", "systemd-timesyncd", "tzdata", "udev", "util-linux",
+    "iw", "kmod", "mount", "netbase", "netplan-generator", "nftables", "openssh-server", "procps", "runc",
+    "sudo", "systemd", "systemd-resolved", "systemd-sysv", "systemd-timesyncd", "tzdata", "tzdata-legacy",
+    "udev", "util-linux", "wpasupplicant",
   ]
 
   # Unpacked for a few of their files, not installed.
@@ -58,7 +59,7 @@ locals {
   ]
 
   # Needed only to install the packages above; their files are removed afterwards.
-  removed_packages = ["debconf", "dpkg", "perl-base", "ucf"]
+  removed_packages = ["adduser", "debconf", "dpkg", "perl-base", "ucf"]
 
   masked_units = [
     # Nobody logs in at the console.
@@ -71,6 +72,8 @@ locals {
     "systemd-journal-catalog-update.service", "systemd-sysusers.service", "systemd-update-done.service",
     # These would flush kube-proxy's rules, put host keys in /etc, or look for LVM.
     "nftables.service", "sshd-keygen.service", "e2scrub_all.timer", "e2scrub_reap.service",
+    # netplan starts one for each Wi-Fi link instead.
+    "wpa_supplicant.service",
   ]
 
   # What it takes to reach the root file system. Their dependencies are added.

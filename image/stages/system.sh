@@ -12,7 +12,7 @@ remove_packages() {
 			[ -d ".$path" ] || rm -f ".$path"
 		done <"var/lib/dpkg/info/$package.list"
 	done
-	rm -rf etc/{apt,dpkg,cron.*,init.d,rc?.d,runit,sv,ufw} usr/share/{bash-completion,bug,lintian,perl5,zsh} usr/lib/*/gconv
+	rm -rf etc/{apt,dpkg,cron.*,init.d,rc?.d,runit,sv,ufw} usr/share/{bash-completion,bug,lintian,perl5,zoneinfo/right,zsh} usr/lib/*/gconv
 	find etc/systemd/system -name 'dpkg-*' -delete
 	if compgen -G 'usr/bin/python*' || compgen -G 'usr/bin/apt*'; then
 		echo "A package brought Python or apt into the image. Take it out of root_packages." >&2
@@ -29,7 +29,8 @@ forget_build_machine() {
 
 # The targets are made at boot, by overlays/base/usr/lib/tmpfiles.d/nodeinit.conf.
 link_writable_folders() {
-	rm -r root opt
+	rm -r root home opt
+	ln -s var/home home
 	ln -s var/roothome root
 	ln -s var/opt opt
 	ln -s ../../var/libexec/kubernetes usr/libexec/kubernetes
