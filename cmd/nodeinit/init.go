@@ -131,11 +131,11 @@ func printNextSteps(out io.Writer, folder string, s *seed.Seed) error {
 The token in user-data makes its holder the cluster's administrator: keep it private, and keep a copy.
 
 Next:
-  1. Write the image to each machine's disk.
-  2. Copy both files to the disk's NODEINIT partition, or attach them as a volume labelled cidata.
-  3. Power on the first batch (%[3]d), in any order.
-  4. nodeinit status --seed %[2]s
-  5. nodeinit kubeconfig --seed %[2]s -o kubeconfig
+  1. For each machine: nodeinit flash IMAGE DISK --seed %[2]s
+     Or copy both files to the image's NODEINIT partition, or attach them as a volume labelled cidata.
+  2. Power on the first batch (%[3]d), in any order.
+  3. nodeinit status --seed %[2]s --watch
+  4. nodeinit kubeconfig --seed %[2]s --merge
 `, s.Config.Cluster, folder, s.Config.InitialNodes)
 	if !s.Config.VIP.IsValid() {
 		text += "\nThere is no vip, so the API has no address that outlives a machine. Add vip to user-data,\nor name your own balancer under apiNames.\n"

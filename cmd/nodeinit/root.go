@@ -8,13 +8,19 @@ import (
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "nodeinit",
-		Short:         "One image and one seed become a highly available Kubernetes cluster",
+		Use:   "nodeinit",
+		Short: "One image and one seed become a highly available Kubernetes cluster",
+		Example: `  nodeinit init --cluster home --nodes 3 --vip 192.168.1.50 -o home
+  sudo nodeinit flash nodeinit-arm64.raw.xz /dev/sdb --seed home
+  nodeinit status --seed home --watch
+  nodeinit kubeconfig --seed home --merge`,
+		Version:       currentVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(newInitCommand(), newSeedCommand(), newStatusCommand(), newKubeconfigCommand(), newLabCommand(), newVersionCommand())
 	root.AddCommand(newNodeCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newImageCommand())
+	root.AddCommand(newFlashCommand(), newDoctorCommand(), newLogsCommand(), newSupportCommand())
 	root.AddCommand(newUnitCommands()...)
 	return root
 }

@@ -1,9 +1,8 @@
 package main
 
 import (
-	"log/slog"
 	"net/netip"
-	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -37,20 +36,10 @@ func newUnitCommands() []*cobra.Command {
 
 func newUnitCommand(name, short string, run func(*cobra.Command) error) *cobra.Command {
 	return &cobra.Command{
-		Use:   name,
-		Short: short + " (started by systemd on a node)",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime})))
-			return run(cmd)
-		},
+		Use:     name,
+		Short:   short + " (started by systemd on a node)",
+		Example: "  nodeinit logs NODE " + strings.Replace(name, "run", "nodeinit", 1) + "    # shows what it says",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd) },
 	}
-}
-
-// withoutTime leaves the time of a line to the journal.
-func withoutTime(groups []string, attr slog.Attr) slog.Attr {
-	if len(groups) == 0 && attr.Key == slog.TimeKey {
-		return slog.Attr{}
-	}
-	return attr
 }

@@ -14,14 +14,16 @@ import (
 
 func newSeedBuildCommand() *cobra.Command {
 	var (
-		from, output      string
-		worker, join, iso bool
+		choice seedChoice
+		output string
+		iso    bool
 	)
 	cmd := &cobra.Command{
 		Use:   "build [--worker] [--join] [--iso] -o OUT",
 		Short: "Write a seed for more machines",
-		Long: `Write a seed for more machines from the cluster's seed. It keeps the nodeinit
-block and the SSH keys, names no host, and never overwrites.`,
+		Long: `Write a seed for more machines from the cluster's seed. It keeps all that
+a node acts on but the hostname and a static address, and never overwrites. Once
+any command has seen the cluster founded, the new seed only joins.`,
 		Example: `  nodeinit seed build --seed seed --worker -o workers
   nodeinit seed build --seed seed --join --iso -o cidata.iso`,
 		Args: cobra.NoArgs,
@@ -29,15 +31,9 @@ block and the SSH keys, names no host, and never overwrites.`,
 			if output == "" {
 				return usageError{errors.New("--output is empty: name a new folder, or with --iso a new file")}
 			}
-			purpose := seed.ForSame
-			if worker {
-				purpose = seed.ForWorkers
-			} else if join {
-				purpose = seed.ForJoining
-			}
-			source, err := seed.Read(from)
+			source, purpose, err := choice.read(cmd)
 			if err != nil {
-				return usageError{err}
+				return err
 			}
 			built, leftOut, err := source.Derive(purpose)
 			if err != nil {
@@ -54,10 +50,8 @@ block and the SSH keys, names no host, and never overwrites.`,
 			return printBuiltSeed(cmd.OutOrStdout(), output, built, leftOut)
 		},
 	}
+	choice.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&from, "seed", ".", "the cluster's seed: a folder, a file or an image")
-	flags.BoolVar(&worker, "worker", false, "only join workers: use the worker token, and leave out initialNodes and backup")
-	flags.BoolVar(&join, "join", false, "never found a cluster: leave out initialNodes")
 	flags.BoolVar(&iso, "iso", false, "write an ISO labelled cidata instead of a folder")
 	flags.StringVarP(&output, "output", "o", "", "write to `OUT`: a folder, or with --iso a file")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))

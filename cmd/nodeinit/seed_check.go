@@ -1,18 +1,10 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
-	"fmt"
-	"io"
-	"maps"
-	"net/netip"
-	"slices"
-	"strings"
+	"errors"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
@@ -23,152 +15,35 @@ func newSeedCheckCommand() *cobra.Command {
 		Short: "Read a seed as a node would, and show what it says",
 		Long: `Read a seed as a node would, and show what it says. PATH is a file, a folder,
 an ISO or FAT image, a disk image or a block device. The token, the S3 keys and
-the registries' passwords are never shown.`,
+the registries' passwords are never shown; a Wi-Fi password is, with --json.`,
 		Example: `  nodeinit seed check ./seed
   nodeinit seed check cidata.iso --json`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := seed.Read(args[0])
+			s, err := readSoundSeed(args[0])
 			if err != nil {
-				return usageError{err}
+				return err
 			}
 			if !asJSON {
 				return newSeedReport(s).print(cmd.OutOrStdout())
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(newSeedReport(s))
+			return writeJSON(cmd.OutOrStdout(), newSeedReport(s))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-// seedReport is the output of `seed check --json`. Scripts depend on its names.
-type seedReport struct {
-	Cluster           string            `json:"cluster"`
-	InitialNodes      int               `json:"initialNodes"`
-	VIP               netip.Addr        `json:"vip"`
-	ControlPlanes     int               `json:"controlPlanes"`
-	Role              config.Role       `json:"role"`
-	ReplaceAfter      string            `json:"replaceAfter"`
-	APINames          []string          `json:"apiNames,omitempty"`
-	Peers             []string          `json:"peers,omitempty"`
-	Subnet            netip.Prefix      `json:"subnet,omitzero"`
-	Zone              string            `json:"zone,omitempty"`
-	Labels            map[string]string `json:"labels,omitempty"`
-	Taints            []string          `json:"taints,omitempty"`
-	PodCIDR           []string          `json:"podCIDR,omitempty"`
-	ServiceCIDR       []string          `json:"serviceCIDR,omitempty"`
-	Backup            *backupReport     `json:"backup,omitempty"`
-	Images            []string          `json:"images,omitempty"`
-	Registries        []string          `json:"registries,omitempty"`
-	Hostname          string            `json:"hostname"`
-	SSHAuthorizedKeys []string          `json:"sshAuthorizedKeys"`
-	Ignored           []string          `json:"ignored"`
-	Unsupported       []string          `json:"unsupported"`
-}
-
-// backupReport is the schedule without the bucket's keys.
-type backupReport struct {
-	Every string `json:"every"`
-	Keep  int    `json:"keep"`
-	// S3 is the URL of the folder in the bucket.
-	S3 string `json:"s3,omitempty"`
-}
-
-const backupOff = "off"
-
-// newBackupReport returns nil for a machine that never votes, and so takes no backups.
-func newBackupReport(c config.Config) *backupReport {
-	if !c.Token.IsFull() || c.Role == config.RoleWorker {
-		return nil
-	}
-	report := &backupReport{Every: backupOff, Keep: c.Backup.Keep}
-	if c.Backup.Every > 0 {
-		report.Every = c.Backup.Every.String()
-	}
-	if s3 := c.Backup.S3; s3 != nil {
-		report.S3 = s3.Endpoint + "/" + s3.Bucket + "/" + s3.Prefix
-	}
-	return report
-}
-
-func (r backupReport) String() string {
-	if r.Every == backupOff {
-		return backupOff
-	}
-	text := fmt.Sprintf("every %s, keep %d", r.Every, r.Keep)
-	if r.S3 != "" {
-		text += ", also to " + r.S3
-	}
-	return text
-}
-
-func newSeedReport(s *seed.Seed) seedReport {
-	c := s.Config
-	report := seedReport{
-		Cluster: c.Cluster, InitialNodes: c.InitialNodes, VIP: c.VIP, ControlPlanes: c.ControlPlanes,
-		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers,
-		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Backup: newBackupReport(c), Hostname: s.Hostname,
-		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)),
-		// These are lists even when empty, never null.
-		SSHAuthorizedKeys: append([]string{}, s.SSHAuthorizedKeys...),
-		Ignored:           append([]string{}, s.Ignored...),
-		Unsupported:       append([]string{}, c.Unsupported...),
-	}
-	for _, taint := range c.Taints {
-		report.Taints = append(report.Taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "=")+":"+taint.Effect)
-	}
-	for _, prefix := range c.PodCIDR {
-		report.PodCIDR = append(report.PodCIDR, prefix.String())
-	}
-	for _, prefix := range c.ServiceCIDR {
-		report.ServiceCIDR = append(report.ServiceCIDR, prefix.String())
-	}
-	return report
-}
-
-func (r seedReport) print(out io.Writer) error {
-	var text strings.Builder
-	row := func(name string, values ...string) {
-		if value := strings.Join(values, ", "); value != "" {
-			fmt.Fprintf(&text, "%-15s%s\n", name, value)
+// readSoundSeed also refuses the mistakes with which a node would still boot.
+func readSoundSeed(path string) (*seed.Seed, error) {
+	s, err := seed.Read(path)
+	if err == nil {
+		for _, mistake := range s.Mistakes {
+			err = errors.Join(err, mistake)
 		}
 	}
-	row("cluster", r.Cluster)
-	if r.InitialNodes > 0 {
-		row("initialNodes", fmt.Sprint(r.InitialNodes))
-	} else {
-		row("initialNodes", "none: this seed only joins")
+	if err != nil {
+		return nil, usageError{err}
 	}
-	if r.VIP.IsValid() {
-		row("vip", r.VIP.String())
-	}
-	row("controlPlanes", fmt.Sprint(r.ControlPlanes))
-	row("role", string(r.Role))
-	row("replaceAfter", r.ReplaceAfter)
-	row("apiNames", r.APINames...)
-	row("peers", r.Peers...)
-	if r.Subnet.IsValid() {
-		row("subnet", r.Subnet.String())
-	}
-	row("zone", r.Zone)
-	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
-		row("label", key+"="+r.Labels[key])
-	}
-	row("taints", r.Taints...)
-	row("podCIDR", r.PodCIDR...)
-	row("serviceCIDR", r.ServiceCIDR...)
-	if r.Backup != nil {
-		row("backup", r.Backup.String())
-	}
-	row("images", r.Images...)
-	row("registries", r.Registries...)
-	row("hostname", cmp.Or(r.Hostname, "none: the node picks its name"))
-	row("SSH keys", fmt.Sprint(len(r.SSHAuthorizedKeys)))
-	row("ignored", r.Ignored...)
-	row("unsupported", r.Unsupported...)
-	_, err := io.WriteString(out, text.String())
-	return err
+	return s, nil
 }

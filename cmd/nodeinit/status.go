@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -15,30 +14,36 @@ import (
 
 func newStatusCommand() *cobra.Command {
 	var where target
-	var asJSON bool
+	var asJSON, watch bool
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "Show the cluster's nodes and what is wrong with them",
 		Long:    "Show the cluster's nodes and what is wrong with them. It works before founding, and while Kubernetes or etcd is down.",
-		Example: "  nodeinit status --seed ./home\n  nodeinit status --node 192.168.1.11 --json",
+		Example: "  nodeinit status --seed ./home --watch\n  nodeinit status --node 192.168.1.11 --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if watch {
+				return watchStatus(cmd, &where, asJSON)
+			}
 			c, err := where.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				encoder := json.NewEncoder(cmd.OutOrStdout())
-				encoder.SetIndent("", "  ")
-				return encoder.Encode(c.status)
+				return writeJSON(cmd.OutOrStdout(), c.status)
 			}
 			_, err = io.WriteString(cmd.OutOrStdout(), formatStatus(c.status))
 			return err
 		},
 	}
 	where.addFlags(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "write JSON")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "write JSON; with --watch, one line for each change")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "show each change until interrupted, from the first machine on")
 	return cmd
+}
+
+func formatCondition(machine string, c api.Condition) string {
+	return fmt.Sprintf("\n%s: %s [%s]\n  %s\n", machine, c.Cause, c.Code, c.Remedy)
 }
 
 func formatStatus(status api.Status) string {
@@ -66,7 +71,7 @@ func formatStatus(status api.Status) string {
 
 	for _, node := range status.Nodes {
 		for _, condition := range node.Conditions {
-			fmt.Fprintf(&text, "\n%s: %s [%s]\n  %s\n", node.Name, condition.Cause, condition.Code, condition.Remedy)
+			text.WriteString(formatCondition(node.Name, condition))
 		}
 	}
 	return text.String()

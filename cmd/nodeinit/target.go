@@ -22,11 +22,17 @@ const (
 // target is the flags by which a command finds its cluster.
 type target struct {
 	seed, node string
+	// found is set once the seed has been read.
+	found *seed.Seed
 }
 
 func (t *target) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&t.seed, "seed", ".", "the cluster's seed: a folder, a file or an image")
+	addSeedFlag(cmd, &t.seed)
 	cmd.Flags().StringVar(&t.node, "node", "", "ask the node at this address, instead of looking for one")
+}
+
+func addSeedFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "seed", ".", "the cluster's seed: a folder, a file or an image")
 }
 
 // connection is a client, the host of a node, and the status that it gave.
@@ -36,12 +42,27 @@ type connection struct {
 	status api.Status
 }
 
-func (t *target) client() (*api.Client, error) {
-	found, err := seed.Read(t.seed)
-	if err != nil {
+func (t *target) client() (_ *api.Client, err error) {
+	if t.found, err = seed.Read(t.seed); err != nil {
 		return nil, usageError{err}
 	}
-	return api.NewClient(found.Config, nil)
+	return api.NewClient(t.found.Config, nil)
+}
+
+// survey also asks the nodes of an earlier survey, which beacons may not reach.
+func (t *target) survey(ctx context.Context, client *api.Client, earlier ...api.Node) api.Survey {
+	var hosts []string
+	if t.node != "" {
+		hosts = append(hosts, t.node)
+	}
+	for _, node := range earlier {
+		if node.Address != "" && !node.Has(codeNodeSilent) {
+			hosts = append(hosts, node.Address)
+		}
+	}
+	survey := client.Survey(ctx, hosts...)
+	t.noteFounding(survey.Status)
+	return survey
 }
 
 func (t *target) connect(ctx context.Context) (connection, error) {
@@ -51,6 +72,7 @@ func (t *target) connect(ctx context.Context) (connection, error) {
 	}
 	c := connection{Client: client, host: t.node}
 	err = c.refresh(ctx)
+	t.noteFounding(c.status)
 	return c, err
 }
 

@@ -80,6 +80,9 @@ check_pi_boards() {
 	cd "$WORK"
 	rm -f disk.raw seed.img
 	tool mkfs.vfat -F 32 -n NODEINIT -h "$first_sector" -C seed.img $((SEED_MIB * 1024)) >/dev/null
+	# The daemon overwrites this in place; see pkg/internal/notice.
+	printf '%-2047s\n' 'This disk has not been booted yet.' >status.txt
+	tool mcopy -i seed.img status.txt ::
 	if [ -d pi ]; then
 		tool mcopy -i seed.img pi/* ::
 	fi
@@ -95,7 +98,7 @@ check_pi_boards() {
 		write_hybrid_mbr
 		check_pi_boards
 	fi
-	rm seed.img boot.img root.img
+	rm status.txt seed.img boot.img root.img
 )
 
 # The other formats would now be stale. The rename leaves a running lab with the disk that it opened.

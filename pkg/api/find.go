@@ -21,10 +21,6 @@ const findTimeout = 8 * time.Second
 func (c *Client) Find(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
-	named := slices.Concat(c.config.Peers, c.config.APINames)
-	if c.config.VIP.IsValid() {
-		named = append(named, c.config.VIP.String())
-	}
 
 	results := make(chan candidate)
 	var beaconErr error
@@ -38,7 +34,7 @@ func (c *Client) Find(ctx context.Context) (string, error) {
 				}
 			})
 		}
-		for _, host := range named {
+		for _, host := range c.namedHosts() {
 			try(host)
 		}
 		heard, err := beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKey)
@@ -67,7 +63,15 @@ func (c *Client) Find(ctx context.Context) (string, error) {
 	case beaconErr != nil:
 		return "", fmt.Errorf("no node of %q answers: %w", c.config.Cluster, beaconErr)
 	}
-	return "", fmt.Errorf("no node of %q answers on this machine's networks: power them on, or name one with --node", c.config.Cluster)
+	return "", fmt.Errorf("no node of %q answers on this machine's networks: power them on, name one with --node, or run `nodeinit doctor`", c.config.Cluster)
+}
+
+func (c *Client) namedHosts() []string {
+	named := slices.Concat(c.config.Peers, c.config.APINames)
+	if c.config.VIP.IsValid() {
+		named = append(named, c.config.VIP.String())
+	}
+	return named
 }
 
 type candidate struct {

@@ -79,7 +79,7 @@ func decodeKeys(v yamlnode.Value, keys map[string]func(yamlnode.Value) error) er
 			if _, edits := yamlnode.Nearest(field.Name, valid...); edits > 2 {
 				return field.KeyErrorf("%s: unknown key: use %s, each with a space after its colon", v.Name, strings.Join(valid, ", "))
 			}
-			return unknownKey(field, valid)
+			return field.Unknown(valid)
 		}
 		if field.IsEmpty() {
 			continue
@@ -125,7 +125,7 @@ func (b *Backup) decodeEvery(v yamlnode.Value) error {
 }
 
 func (b *Backup) decodeKeep(v yamlnode.Value) (err error) {
-	if b.Keep, err = integer(v); err != nil {
+	if b.Keep, err = v.Int(); err != nil {
 		return err
 	}
 	if b.Keep < 1 || b.Keep > maxBackupKeep {
@@ -166,14 +166,14 @@ func (s *S3) decodeEndpoint(v yamlnode.Value) error {
 }
 
 func (s *S3) decodeBucket(v yamlnode.Value) (err error) {
-	if s.Bucket, err = publicText(v); err == nil && (!bucketName.MatchString(s.Bucket) || strings.Contains(s.Bucket, "..")) {
+	if s.Bucket, err = v.PublicText(); err == nil && (!bucketName.MatchString(s.Bucket) || strings.Contains(s.Bucket, "..")) {
 		return v.Errorf("%q is not a bucket's name: use 3 to 63 lower-case letters, digits and inner dots or hyphens, and put folders under prefix", s.Bucket)
 	}
 	return err
 }
 
 func (s *S3) decodePrefix(v yamlnode.Value) error {
-	text, err := publicText(v)
+	text, err := v.PublicText()
 	for folder := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' }) {
 		if !folderName.MatchString(folder) {
 			return v.Errorf("%q is not a folder: use letters, digits and - _ = . between slashes, with no dot first", text)
@@ -184,7 +184,7 @@ func (s *S3) decodePrefix(v yamlnode.Value) error {
 }
 
 func (s *S3) decodeRegion(v yamlnode.Value) (err error) {
-	if s.Region, err = publicText(v); err == nil && !regionName.MatchString(s.Region) {
+	if s.Region, err = v.PublicText(); err == nil && !regionName.MatchString(s.Region) {
 		return v.Errorf("%q is not a region: write one such as eu-west-1", s.Region)
 	}
 	return err
@@ -197,7 +197,7 @@ func (s *S3) decodeCA(v yamlnode.Value) (err error) {
 
 func (s *Secret) decode(v yamlnode.Value) error {
 	// An access key is sent to the server as it is.
-	text, err := publicText(v)
+	text, err := v.PublicText()
 	if err == nil && !credential.MatchString(text) {
 		return v.Errorf("this holds a space or a character outside ASCII: copy it again")
 	}

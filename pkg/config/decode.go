@@ -3,9 +3,7 @@ package config
 import (
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -114,7 +112,7 @@ func (c *Config) decodeField(field yamlnode.Field) error {
 	decode, known := decoders[field.Name]
 	switch {
 	case !known && !slices.Contains(reservedKeys, field.Name):
-		return unknownKey(field, append(slices.Sorted(maps.Keys(decoders)), reservedKeys...))
+		return field.Unknown(append(slices.Sorted(maps.Keys(decoders)), reservedKeys...))
 	case field.IsEmpty():
 		return nil
 	case !known:
@@ -124,37 +122,8 @@ func (c *Config) decodeField(field yamlnode.Field) error {
 	return decode(c, field.Value)
 }
 
-func unknownKey(field yamlnode.Field, valid []string) error {
-	nearest, _ := yamlnode.Nearest(field.Name, valid...)
-	return field.KeyErrorf("unknown key %q: the nearest valid key is %q", field.Name, nearest)
-}
-
-var tokenLike = regexp.MustCompile(`(?i)niw?1-[a-z2-7]{20}`)
-
-// publicText reads a value that will be shown or sent in the clear. A token is
-// a valid DNS label, so nothing else would stop one pasted on the wrong line.
-func publicText(v yamlnode.Value) (string, error) {
-	text, err := v.Text()
-	if tokenLike.MatchString(text) {
-		return "", v.Errorf("this looks like a token, which is secret: put it only under token")
-	}
-	return text, err
-}
-
-func integer(v yamlnode.Value) (int, error) {
-	text, err := v.Text()
-	if err != nil {
-		return 0, err
-	}
-	n, err := strconv.Atoi(text)
-	if err != nil {
-		return 0, v.Errorf("%q is not a whole number: write one such as 3", text)
-	}
-	return n, nil
-}
-
 func (c *Config) decodeCluster(v yamlnode.Value) (err error) {
-	if c.Cluster, err = publicText(v); err != nil {
+	if c.Cluster, err = v.PublicText(); err != nil {
 		return err
 	}
 	if len(validation.IsDNS1123Label(c.Cluster)) > 0 {
@@ -178,7 +147,7 @@ func (c *Config) decodeToken(v yamlnode.Value) error {
 }
 
 func (c *Config) decodeInitialNodes(v yamlnode.Value) (err error) {
-	if c.InitialNodes, err = integer(v); err != nil {
+	if c.InitialNodes, err = v.Int(); err != nil {
 		return err
 	}
 	if c.InitialNodes < 0 || c.InitialNodes > maxInitialNodes {
@@ -188,7 +157,7 @@ func (c *Config) decodeInitialNodes(v yamlnode.Value) (err error) {
 }
 
 func (c *Config) decodeControlPlanes(v yamlnode.Value) (err error) {
-	if c.ControlPlanes, err = integer(v); err != nil {
+	if c.ControlPlanes, err = v.Int(); err != nil {
 		return err
 	}
 	if !slices.Contains([]int{1, 3, 5}, c.ControlPlanes) {

@@ -23,7 +23,7 @@ var (
 )
 
 func labelValue(v yamlnode.Value) (string, error) {
-	text, err := publicText(v)
+	text, err := v.PublicText()
 	if len(validation.IsValidLabelValue(text)) > 0 {
 		return "", v.Errorf("%q is not a label value: %s", text, labelValueRule)
 	}
@@ -49,8 +49,10 @@ func (c *Config) decodeLabels(v yamlnode.Value) error {
 	}
 	c.Labels = make(map[string]string, len(fields))
 	for _, field := range fields {
-		switch key := field.Name; {
-		case len(validation.IsQualifiedName(key)) > 0 || tokenLike.MatchString(key):
+		switch key, err := field.Key().PublicText(); {
+		case err != nil:
+			return err
+		case len(validation.IsQualifiedName(key)) > 0:
 			return field.KeyErrorf("labels: %q is not a label key: %s", key, labelKeyRule)
 		case slices.Contains(automaticLabels, key):
 			return field.KeyErrorf("labels: the kubelet sets %q itself: remove it", key)
@@ -97,7 +99,7 @@ func (c *Config) decodeTaints(v yamlnode.Value) error {
 // taint reads kubectl's form, key=value:Effect, or the keys of a Node's spec.
 func taint(v yamlnode.Value) (t Taint, err error) {
 	if !v.IsMapping() {
-		text, err := publicText(v)
+		text, err := v.PublicText()
 		text, t.Effect, _ = strings.Cut(text, ":")
 		t.Key, t.Value, _ = strings.Cut(text, "=")
 		return t, err
@@ -110,9 +112,9 @@ func taint(v yamlnode.Value) (t Taint, err error) {
 	for _, field := range fields {
 		target, known := targets[field.Name]
 		if !known {
-			return t, unknownKey(field, []string{"key", "value", "effect"})
+			return t, field.Unknown([]string{"key", "value", "effect"})
 		}
-		if *target, err = publicText(field.Value); err != nil {
+		if *target, err = field.Value.PublicText(); err != nil {
 			return t, err
 		}
 	}

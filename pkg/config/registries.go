@@ -31,7 +31,7 @@ var mirrorPath = regexp.MustCompile(`^(/v2(/\w[\w.-]*)*)?$`)
 
 func (c *Config) decodeImages(v yamlnode.Value) error {
 	for _, item := range v.List() {
-		text, err := publicText(item)
+		text, err := item.PublicText()
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (c *Config) decodeRegistries(v yamlnode.Value) error {
 
 // registryHost returns a registry's host as it stands in an image's name.
 func registryHost(key yamlnode.Value) (string, error) {
-	text, err := publicText(key)
+	text, err := key.PublicText()
 	if err != nil || text == AnyRegistry {
 		return text, err
 	}
@@ -133,7 +133,7 @@ func (r *Registry) decodeMirrors(v yamlnode.Value) error {
 
 // loginText reads what is sent to a registry. It may span lines, as a service account's key does.
 func loginText(v yamlnode.Value) (string, error) {
-	text, err := publicText(v)
+	text, err := v.PublicText()
 	if err == nil && strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' }) {
 		return "", v.Errorf("this holds a control character: copy it again")
 	}

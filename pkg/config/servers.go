@@ -9,13 +9,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/hostname"
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
 
 // serverURL splits a URL into scheme://host[:port] and the rest. It never
 // repeats the whole, which may hold a password; that belongs under loginKeys.
 func serverURL(v yamlnode.Value, loginKeys string) (origin, rest string, _ error) {
-	text, err := publicText(v)
+	text, err := v.PublicText()
 	if err != nil {
 		return "", "", err
 	}
@@ -33,9 +34,9 @@ func serverURL(v yamlnode.Value, loginKeys string) (origin, rest string, _ error
 
 // hostAndPort checks the host of a URL that was read from v.
 func hostAndPort(v yamlnode.Value, u *url.URL) (string, error) {
-	hostname := v
-	hostname.Node = &yaml.Node{Kind: yaml.ScalarNode, Value: u.Hostname(), Line: v.Node.Line}
-	name, err := host(hostname)
+	host := v
+	host.Node = &yaml.Node{Kind: yaml.ScalarNode, Value: u.Hostname(), Line: v.Node.Line}
+	name, err := hostname.Read(host)
 	if err != nil {
 		return "", err
 	}

@@ -18,7 +18,10 @@ import (
 
 // RunEtcd runs the node's etcd member, as the daemon has configured it. It has a
 // process of its own because etcd exits from its goroutines on a bad disk.
-func RunEtcd(ctx context.Context) error { return datastore.Serve(ctx) }
+func RunEtcd(ctx context.Context) error {
+	logToJournal()
+	return datastore.Serve(ctx)
+}
 
 // AddonOptions is what the daemon tells the add-on controllers.
 type AddonOptions struct {
@@ -31,6 +34,7 @@ type AddonOptions struct {
 
 // RunAddons runs the controllers that need only the Kubernetes API.
 func RunAddons(ctx context.Context, options AddonOptions) error {
+	logToJournal()
 	kubeconfig, err := os.ReadFile(options.Kubeconfig)
 	if err != nil {
 		return err

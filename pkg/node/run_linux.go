@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,8 +16,10 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/host"
+	"github.com/nodeinit/nodeinit/pkg/internal/journal"
 	"github.com/nodeinit/nodeinit/pkg/internal/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/setup"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/worker"
@@ -43,6 +46,7 @@ func Run(ctx context.Context, options Options) error {
 	if _, err := os.Stat(imagesDir); err != nil {
 		return errors.New("this is not a nodeinit node, and the daemon would take the machine over: boot the image, or try `nodeinit lab up`")
 	}
+	logToJournal()
 	slog.Info("starting", "version", options.Version)
 	d := &daemon{version: options.Version}
 	parts, running := errgroup.WithContext(ctx)
@@ -51,7 +55,7 @@ func Run(ctx context.Context, options Options) error {
 			parts.Go(func() error { return r.Run(running) })
 		}
 	}
-	start(&units.Notifier{Board: &d.board, Self: &d.self})
+	start(d.voices()...)
 	parts.Go(func() error { return d.boot(running, start) })
 
 	err := parts.Wait()
@@ -69,19 +73,26 @@ func Run(ctx context.Context, options Options) error {
 
 // boot starts the parts in stages, each of which needs the one before.
 func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
-	if d.seed, err = home.AwaitSeed(ctx, seed.Find, d.board.Reporter()); err != nil {
+	if d.seed, err = d.awaitSeed(ctx); err != nil {
 		return err
 	}
+	for _, warning := range d.seed.Warnings {
+		slog.Warn("passed over in the seed: " + warning)
+	}
+	slog.Info("using the seed", "cluster", d.seed.Config.Cluster, "ignored", strings.Join(d.seed.Ignored, ","))
+	d.clusterName.Set(d.seed.Config.Cluster)
+	d.self.Update(func(self *peer.Report) { self.Name = d.seed.Hostname })
 	if d.bootID, err = bootstrap.BootID(); err != nil {
 		return err
 	}
 	if err := home.FinishReset(d.bootID); err != nil {
 		return err
 	}
-	start(
-		&network.Monitor{Subnet: d.seed.Config.Subnet, VIP: d.seed.Config.VIP, Link: &d.link, Health: d.board.Reporter()},
-		&bootstrap.Access{Keys: d.seed.SSHAuthorizedKeys, Units: &d.units, Health: d.board.Reporter()},
-	)
+	machine := &setup.Machine{Settings: d.seed.Host, Health: d.board.Reporter()}
+	machine.Apply(ctx)
+	adapters := &setup.Network{Config: d.seed.Host.Network, Health: d.board.Reporter()}
+	adapters.Apply(ctx)
+	start(machine, adapters, &network.Monitor{Subnet: d.seed.Config.Subnet, VIP: d.seed.Config.VIP, Link: &d.link, Health: d.board.Reporter()})
 	// Only with its network card's driver loaded can a board be recognised.
 	if _, err := d.link.Await(ctx, func(l network.Link) bool { return l.Address.IsValid() }); err != nil {
 		return err
@@ -100,6 +111,32 @@ func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
 		}
 	}
 }
+
+// awaitSeed follows the network meanwhile, so that a machine without a seed can show its address.
+func (d *daemon) awaitSeed(ctx context.Context) (*seed.Seed, error) {
+	waiting, stop := context.WithCancel(ctx)
+	monitor := &network.Monitor{Link: &d.link, Health: d.board.Reporter()}
+	var following errgroup.Group
+	following.Go(func() error { return monitor.Run(waiting) })
+	found, err := home.AwaitSeed(ctx, seed.Find, func(s *seed.Seed) { vetNetwork(ctx, s) }, d.board.Reporter())
+	stop()
+	err = errors.Join(err, following.Wait(), ctx.Err())
+	// The seed may choose another address.
+	monitor.Health.Clear()
+	d.link.Set(network.Link{})
+	return found, err
+}
+
+func vetNetwork(ctx context.Context, s *seed.Seed) {
+	if s.Host.Network == nil {
+		return
+	}
+	if err := setup.CheckNetwork(ctx, s.Host.Network); err != nil {
+		s.Host.Network, s.Mistakes = nil, append(s.Mistakes, seed.Mistake{Key: "network-config", Message: err.Error()})
+	}
+}
+
+func logToJournal() { slog.SetDefault(slog.New(journal.NewHandler())) }
 
 func (d *daemon) startOver(ctx context.Context) error {
 	if err := d.units.Stop(ctx, slices.Concat(worker.Units, controlplane.Units, []units.Name{datastore.Unit})...); err != nil {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/apiproxy"
 	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
@@ -15,12 +16,16 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/images"
+	"github.com/nodeinit/nodeinit/pkg/internal/journal"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/management"
+	"github.com/nodeinit/nodeinit/pkg/internal/metrics"
 	"github.com/nodeinit/nodeinit/pkg/internal/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/notice"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/redact"
 	"github.com/nodeinit/nodeinit/pkg/internal/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -41,12 +46,42 @@ type daemon struct {
 	units   units.Manager
 	library images.Library
 
+	clusterName  watch.Value[string]
 	link         watch.Value[network.Link]
 	self         watch.Value[peer.Report]
 	assignment   watch.Value[peer.Assignment]
 	contact      watch.Value[peer.Contact]
 	surroundings watch.Value[peer.Surroundings]
 	readyServers watch.Value[[]netip.AddrPort]
+}
+
+// voices returns the parts that say how the node is doing. They need neither a seed nor an address.
+func (d *daemon) voices() []runner {
+	var current watch.Value[notice.Notice]
+	return []runner{
+		&units.Notifier{Board: &d.board, Self: &d.self},
+		&notice.Composer{Board: &d.board, Link: &d.link, Self: &d.self, Notice: &current},
+		&notice.Console{Notice: &current},
+		&notice.StatusFile{Notice: &current, Store: notice.StoreOnBootDisk},
+		&notice.Distress{Notice: &current, Cluster: &d.clusterName},
+		&metrics.Server{
+			Version: d.version, Board: &d.board, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact,
+			DiskSpace: func() (uint64, uint64, error) { return host.DiskSpace(string(home)) },
+		},
+	}
+}
+
+// secretsOf returns what a seed holds that must not leave the node in a log.
+func secretsOf(s *seed.Seed) []string {
+	_, body, _ := strings.Cut(string(s.Config.Token), "-")
+	secrets := append(s.Host.Network.Passwords(), body)
+	if s3 := s.Config.Backup.S3; s3 != nil {
+		secrets = append(secrets, string(s3.AccessKey), string(s3.SecretKey))
+	}
+	for _, registry := range s.Config.Registries {
+		secrets = append(secrets, string(registry.Password))
+	}
+	return secrets
 }
 
 // wire reads the node's memory and returns the parts that need it.
@@ -75,7 +110,8 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	parts := append(d.membership(), d.worker(abilities)...)
 	server := &management.Server{
 		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &controlplane.Leader{}, Images: &d.library,
-		Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
+		Journal: journal.Reader{Redactor: redact.New(secretsOf(d.seed)...)},
+		Self:    &d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
 	}
 	if !d.keys.IsFull() {
 		return append(parts, server), nil
@@ -94,7 +130,10 @@ func (d *daemon) membership() []runner {
 	config := d.seed.Config
 	return []runner{
 		&bootstrap.Reporter{Board: &d.board, Link: &d.link, ReadyServers: &d.readyServers, Self: &d.self, Standing: &standing},
-		&bootstrap.Upkeep{Home: home, Seed: d.seed, Self: &d.self, Assignment: &d.assignment, Disk: d.board.Reporter(), Name: d.board.Reporter(), Settings: d.board.Reporter()},
+		&bootstrap.Upkeep{
+			Home: home, Seed: d.seed, Self: &d.self, Assignment: &d.assignment,
+			Disk: d.board.Reporter(), Memory: d.board.Reporter(), Name: d.board.Reporter(), Settings: d.board.Reporter(),
+		},
 		&discovery.Service{
 			Cluster: config.Cluster, Key: d.keys.GossipKey, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(),
 			Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return doors.Get() },

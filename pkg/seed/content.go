@@ -17,6 +17,9 @@ type content struct {
 	blocks []config.Block
 	// cloudConfig and metaData hold the top-level keys.
 	cloudConfig, metaData map[string]yamlnode.Value
+	// network is the network-config file, unless networkErr is set.
+	network    yamlnode.Value
+	networkErr error
 	// skipped names what is ignored and is no key of cloudConfig.
 	skipped []string
 	// misspeltBlock is set when a key looks as if it were meant to be ours.
@@ -25,19 +28,20 @@ type content struct {
 
 // modules each act on some cloud-init keys, and delete those from cloudConfig.
 // They run once for each source, the most important first.
-var modules = []func(*Seed, *content) error{
-	(*Seed).takeHostname,
-	(*Seed).takeSSHKeys,
+var modules = []func(*gathering, *content) error{
+	(*gathering).takeHostname,
+	(*gathering).takeUsers,
+	(*gathering).takeHostSettings,
 }
 
-func (s *Seed) take(c *content) error {
+func (g *gathering) take(c *content) error {
 	for _, module := range modules {
-		if err := module(s, c); err != nil {
+		if err := module(g, c); err != nil {
 			return err
 		}
 	}
 	for _, name := range slices.AppendSeq(c.skipped, maps.Keys(c.cloudConfig)) {
-		s.Ignored = append(s.Ignored, yamlnode.Redact(name))
+		g.Ignored = append(g.Ignored, yamlnode.Redact(name))
 	}
 	return nil
 }
@@ -83,10 +87,10 @@ func decodeSource(s source) (*content, error) {
 		return nil, err
 	}
 	c.metaData = yamlnode.ByName(fields)
-	c.skipped = append(c.skipped, u.skipped...)
-	if _, present := s.files[networkConfig]; present {
-		c.skipped = append(c.skipped, networkConfig)
+	if documents, c.networkErr = u.documents(s.files[networkConfig]); len(documents) > 0 {
+		c.network = documents[len(documents)-1]
 	}
+	c.skipped = append(c.skipped, u.skipped...)
 	return c, nil
 }
 

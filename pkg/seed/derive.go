@@ -32,9 +32,40 @@ var droppedKeys = map[Purpose][]string{
 	ForWorkers: {"initialNodes", "backup"},
 }
 
-// Derive makes a seed for more machines, as plain user-data and meta-data with
-// the block and the SSH keys of s. It also names what it left out, but for comments.
+// Derive makes a seed for more machines, as plain files with all that a node acts on and that
+// is not about one machine. It also names what it left out, but for comments.
 func (s *Seed) Derive(purpose Purpose) (derived *Seed, leftOut []string, err error) {
+	shared := *s
+	shared.Hostname, shared.Host.FQDN = "", ""
+	if s.Hostname != "" {
+		leftOut = append(leftOut, "hostname")
+	}
+	if s.Host.Network != nil && s.Host.Network.ForOneMachine() {
+		shared.Host.Network, leftOut = nil, append(leftOut, networkConfig)
+	}
+	return shared.derive(purpose, leftOut)
+}
+
+// ForMachine is Derive for one machine, so it keeps the network's configuration,
+// and the hostname unless it is given another.
+func (s *Seed) ForMachine(purpose Purpose, hostname string) (derived *Seed, leftOut []string, err error) {
+	own := *s
+	if hostname != "" {
+		if nodeName(hostname) != hostname {
+			return nil, nil, errors.New("the hostname is not a DNS label: use up to 63 lower-case letters, digits and inner hyphens")
+		}
+		own.Hostname = hostname
+		if _, domain, found := strings.Cut(s.Host.FQDN, "."); found {
+			own.Host.FQDN = hostname + "." + domain
+		}
+	}
+	return own.derive(purpose, nil)
+}
+
+func (s *Seed) derive(purpose Purpose, dropped []string) (derived *Seed, leftOut []string, err error) {
+	if len(s.Mistakes) > 0 {
+		return nil, nil, s.Mistakes[0]
+	}
 	all, err := combine(s.Files)
 	if err != nil {
 		return nil, nil, err
@@ -62,43 +93,36 @@ func (s *Seed) Derive(purpose Purpose) (derived *Seed, leftOut []string, err err
 		case slices.Contains(droppedKeys[purpose], field.Name):
 			leftOut = append(leftOut, field.Name)
 		case field.Name == "token":
-			block.Content = append(block.Content, textNode("token"), textNode(string(want.Token)))
+			block.Content = append(block.Content, yamlnode.TextNode("token"), yamlnode.TextNode(string(want.Token)))
 			if purpose == ForWorkers {
-				block.Content = append(block.Content, textNode("role"), textNode(string(want.Role)))
+				block.Content = append(block.Content, yamlnode.TextNode("role"), yamlnode.TextNode(string(want.Role)))
 			}
 		default:
 			value, err := plainCopy(field.Value)
 			if err != nil {
 				return nil, nil, err
 			}
-			block.Content = append(block.Content, textNode(field.Name), value)
+			block.Content = append(block.Content, yamlnode.TextNode(field.Name), value)
 		}
 	}
-	if s.Hostname != "" {
-		leftOut = append(leftOut, "hostname")
-	}
-	leftOut = withoutRepeats(append(leftOut, s.Ignored...))
+	leftOut = withoutRepeats(slices.Concat(leftOut, dropped, s.Ignored))
 
-	files, err := render(want.Cluster, want.Token, block, s.SSHAuthorizedKeys)
+	files, err := render(want.Cluster, want.Token, block, s.Hostname, s.Host)
 	if err != nil {
 		return nil, nil, err
 	}
 	if purpose == ForWorkers {
-		if err := secretsOf(s.Config, all.blocks()).checkAbsent(block, s.SSHAuthorizedKeys, files); err != nil {
+		if err := secretsOf(s.Config, all.blocks()).checkAbsent(block, s, files); err != nil {
 			return nil, nil, err
 		}
 	}
 	if derived, err = Parse(files); err != nil {
 		return nil, nil, fmt.Errorf("the new seed does not read back: %w", err)
 	}
-	if !reflect.DeepEqual(derived.Config, want) || !slices.Equal(derived.SSHAuthorizedKeys, s.SSHAuthorizedKeys) {
+	if !reflect.DeepEqual(derived.Config, want) || !reflect.DeepEqual(derived.Host, s.Host) || derived.Hostname != s.Hostname {
 		return nil, nil, errors.New("the new seed does not read back as the old one: write the old one's values as plain YAML")
 	}
 	return derived, leftOut, nil
-}
-
-func textNode(text string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
 
 // plainCopy drops comments, which may hold anything, and spells out aliases
@@ -116,7 +140,7 @@ func plainCopy(v yamlnode.Value) (*yaml.Node, error) {
 			if err != nil {
 				return nil, err
 			}
-			node.Content = append(node.Content, textNode(field.Name), value)
+			node.Content = append(node.Content, yamlnode.TextNode(field.Name), value)
 		}
 	case yaml.SequenceNode:
 		for _, item := range v.Node.Content {

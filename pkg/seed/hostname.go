@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/hostname"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
@@ -15,12 +16,20 @@ const maxHostname = 63
 
 var (
 	notInHostname = regexp.MustCompile(`[^a-z0-9-]+`)
+	dottedName    = regexp.MustCompile(`\.[a-z][a-z0-9-]*$`)
 	accents       = regexp.MustCompile(`\p{Mn}`)
 )
 
-func (s *Seed) takeHostname(c *content) error {
-	for _, value := range []yamlnode.Value{c.consume("hostname"), c.consume("fqdn"), c.metaData["local-hostname"], c.metaData["hostname"]} {
-		if s.Hostname != "" {
+func (g *gathering) takeHostname(c *content) error {
+	name, fqdn := c.consume("hostname"), c.consume("fqdn")
+	for _, value := range []yamlnode.Value{fqdn, name} {
+		// Unlike the node's name, it is not repaired: a name that DNS does not have is of no use.
+		if full, err := hostname.Read(value); err == nil && g.Host.FQDN == "" && dottedName.MatchString(full) {
+			g.Host.FQDN = full
+		}
+	}
+	for _, value := range []yamlnode.Value{name, fqdn, c.metaData["local-hostname"], c.metaData["hostname"]} {
+		if g.Hostname != "" {
 			break
 		}
 		text, err := value.Text()
@@ -30,7 +39,7 @@ func (s *Seed) takeHostname(c *content) error {
 		if _, err := pki.ParseToken(text); err == nil {
 			return value.Errorf("this is a token, which is secret: put it only under token")
 		}
-		if s.Hostname = nodeName(text); s.Hostname == "" && text != "" {
+		if g.Hostname = nodeName(text); g.Hostname == "" && text != "" {
 			c.skipped = append(c.skipped, value.Name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/hostconf"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
@@ -33,7 +34,7 @@ func New(options Options) (*Seed, error) {
 	if err := node.Encode(block{options.Cluster, token, options.InitialNodes, options.VIP}); err != nil {
 		return nil, err
 	}
-	files, err := render(options.Cluster, config.Token(token), &node, options.SSHAuthorizedKeys)
+	files, err := render(options.Cluster, config.Token(token), &node, "", hostconf.Settings{RootKeys: options.SSHAuthorizedKeys})
 	if err != nil {
 		return nil, err
 	}

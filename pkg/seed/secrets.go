@@ -47,7 +47,7 @@ func secretsOf(c config.Config, blocks []config.Block) secrets {
 }
 
 // checkAbsent looks at values before files, to name the key and to see through YAML's escapes.
-func (s secrets) checkAbsent(block *yaml.Node, sshKeys []string, files Files) error {
+func (s secrets) checkAbsent(block *yaml.Node, seed *Seed, files Files) error {
 	const refusal = "a worker seed must not hold %s, but its text is also in %s: %s"
 	const remedy = "remove it there, or build from a copy of the seed without it"
 	for pair := range slices.Chunk(block.Content, 2) {
@@ -55,9 +55,14 @@ func (s secrets) checkAbsent(block *yaml.Node, sshKeys []string, files Files) er
 			return fmt.Errorf(refusal, name, pair[0].Value, remedy)
 		}
 	}
-	for i, key := range sshKeys {
+	for i, key := range seed.SSHAuthorizedKeys {
 		if name := s.inText(key); name != "" {
 			return fmt.Errorf(refusal, name, fmt.Sprintf("SSH key %d", i+1), remedy)
+		}
+	}
+	for _, file := range seed.Host.Files {
+		if name := s.inText(string(file.Content)); name != "" {
+			return fmt.Errorf(refusal, name, "write_files", remedy)
 		}
 	}
 	for _, data := range files {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/hostconf"
 )
 
 // ErrNotFound means that there is no seed at all, as opposed to a broken one.
@@ -34,9 +35,14 @@ type Seed struct {
 	Hostname string
 	// SSHAuthorizedKeys holds every key, from the top level, user, users and meta-data.
 	SSHAuthorizedKeys []string
-	// Ignored lists the top-level cloud-init keys not acted on, network-config
-	// if present, and parts such as scripts. It is sorted.
+	// Host is the rest of what is set up on the machine. Its type is not part of the API.
+	Host hostconf.Settings `json:"-"`
+	// Ignored lists the top-level cloud-init keys not acted on, and parts such as scripts. It is sorted.
 	Ignored []string
+	// Warnings say what is passed over within the keys that are acted on.
+	Warnings []string
+	// Mistakes do not make a seed unreadable, or a release that acts on one more key would lock nodes out.
+	Mistakes []Mistake
 	// Source says where the files came from. Parse leaves it empty.
 	Source string
 	// Files gives this seed again when passed to Parse. It is left out of a
@@ -120,7 +126,7 @@ func (c *combination) seed() (*Seed, error) {
 	if err != nil {
 		return nil, err
 	}
-	seed := &Seed{Config: cfg, Files: Files{}}
+	seed := gathering{Seed: &Seed{Config: cfg, Files: Files{}}, settled: map[string]bool{}}
 	var places []string
 	for i, s := range c.sources {
 		for name, f := range s.files {
@@ -134,10 +140,8 @@ func (c *combination) seed() (*Seed, error) {
 		}
 	}
 	seed.Source = strings.Join(places, " and ")
-	slices.Sort(seed.Ignored)
-	seed.Ignored = slices.Compact(seed.Ignored)
-	seed.SSHAuthorizedKeys = withoutRepeats(seed.SSHAuthorizedKeys)
-	return seed, nil
+	seed.finish()
+	return seed.Seed, nil
 }
 
 func (c *combination) explainMissingBlock() error {

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/hostconf"
 	"github.com/nodeinit/nodeinit/pkg/internal/seedfs"
 )
 
@@ -22,12 +23,21 @@ const (
 `
 )
 
-// render names no host, so that every machine can have the same files.
-func render(cluster string, token config.Token, block *yaml.Node, sshKeys []string) (Files, error) {
+func render(cluster string, token config.Token, block *yaml.Node, hostname string, host hostconf.Settings) (Files, error) {
+	type ntp struct {
+		Servers []string `yaml:"servers,omitempty"`
+	}
 	document := struct {
-		Block *yaml.Node `yaml:"nodeinit"`
-		Keys  []string   `yaml:"ssh_authorized_keys,omitempty"`
-	}{block, sshKeys}
+		Block    *yaml.Node      `yaml:"nodeinit"`
+		Hostname string          `yaml:"hostname,omitempty"`
+		FQDN     string          `yaml:"fqdn,omitempty"`
+		Keys     []string        `yaml:"ssh_authorized_keys,omitempty"`
+		Users    []hostconf.User `yaml:"users,omitempty"`
+		Timezone string          `yaml:"timezone,omitempty"`
+		NTP      ntp             `yaml:"ntp,omitempty"`
+		Trust    hostconf.Trust  `yaml:"ca_certs,omitempty"`
+		Files    []hostconf.File `yaml:"write_files,omitempty"`
+	}{block, hostname, host.FQDN, host.RootKeys, host.Users, host.Timezone, ntp{host.NTP}, host.Trust, host.Files}
 
 	text := bytes.NewBufferString(workerHeader)
 	if token.IsFull() {
@@ -38,7 +48,28 @@ func render(cluster string, token config.Token, block *yaml.Node, sshKeys []stri
 	if err := errors.Join(encoder.Encode(document), encoder.Close()); err != nil {
 		return nil, err
 	}
-	return Files{userData: text.Bytes(), metaData: fmt.Appendf(nil, "instance-id: nodeinit-%s\n", cluster)}, nil
+	files := Files{userData: text.Bytes(), metaData: fmt.Appendf(nil, "instance-id: nodeinit-%s\n", cluster)}
+	var err error
+	if host.Network != nil {
+		files[networkConfig], err = host.Network.File()
+	}
+	return files, err
+}
+
+// WriteToImage adds the files of one source to the first FAT partition of a raw disk image,
+// or of a file that holds the start of one. It refuses a partition that has a seed's files already.
+func (f Files) WriteToImage(image *os.File) error {
+	present, err := readPath(image.Name())
+	switch {
+	case err != nil:
+		return err
+	case len(present.files) > 0:
+		return errors.New("the image is not blank: it has a seed, so it may be the copy of a node's disk")
+	}
+	if err := seedfs.AddToFAT(image, f); err != nil {
+		return err
+	}
+	return f.Verify(image.Name())
 }
 
 // WriteISO writes the files of one source to an empty file, as a volume labelled cidata.

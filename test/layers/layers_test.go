@@ -22,9 +22,9 @@ var root = os.DirFS("../..")
 // layers lists the folders of pkg and pkg/internal. A subfolder is in its parent's layer.
 var layers = [][]string{
 	{"watch", "health", "cluster", "state"},
-	{"config", "pki", "founding", "membership", "yamlnode", "platform"},
-	{"seed", "seedfs", "api", "peer", "host", "network", "discovery", "datastore", "vip", "units", "images", "slots", "apiproxy", "kube", "netnstest", "outbound", "registry"},
-	{"bootstrap", "controlplane", "worker", "management", "edge", "rollout", "backup", "addon"},
+	{"config", "pki", "founding", "membership", "yamlnode", "platform", "hostname", "hostconf", "netplan", "redact"},
+	{"seed", "seedfs", "api", "peer", "host", "network", "discovery", "datastore", "vip", "units", "images", "slots", "apiproxy", "kube", "netnstest", "outbound", "registry", "distress", "journal"},
+	{"bootstrap", "controlplane", "worker", "management", "edge", "rollout", "backup", "addon", "notice", "metrics", "setup"},
 	{"node", "lab"},
 }
 

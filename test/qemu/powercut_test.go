@@ -17,7 +17,7 @@ func TestPowerCutsLoseNeitherImagesNorWrites(t *testing.T) {
 	c := labtest.Up(t, "qemu", labtest.LeaveOff())
 	c.SetClock("n1", time.Unix(0, 0))
 	c.On(lab.SameAddress, "n1")
-	c.WaitConsole("n1", "image="+labtest.Toolbox)
+	c.WaitExec("n1", "journalctl -u nodeinit NODEINIT_IMAGE="+labtest.Toolbox+" | grep image=")
 	c.Off("n1")
 
 	c.On(lab.SameAddress, "n1")

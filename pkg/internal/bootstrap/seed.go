@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
@@ -18,9 +19,10 @@ const seedRetry = 3 * time.Second
 
 // AwaitSeed returns the seed to run with. It waits for as long as there is
 // none, and until then writes nothing.
-func (h Home) AwaitSeed(ctx context.Context, find func() (*seed.Seed, error), report *health.Reporter) (*seed.Seed, error) {
+// vet adds the mistakes that only this machine can find.
+func (h Home) AwaitSeed(ctx context.Context, find func() (*seed.Seed, error), vet func(*seed.Seed), report *health.Reporter) (*seed.Seed, error) {
 	for {
-		accepted, condition, err := h.acceptSeed(find)
+		accepted, condition, err := h.acceptSeed(find, vet)
 		if err != nil {
 			condition = Unreadable(err)
 		}
@@ -43,7 +45,7 @@ func Unreadable(err error) health.Condition {
 	}
 }
 
-func (h Home) acceptSeed(find func() (*seed.Seed, error)) (*seed.Seed, health.Condition, error) {
+func (h Home) acceptSeed(find func() (*seed.Seed, error), vet func(*seed.Seed)) (*seed.Seed, health.Condition, error) {
 	memory, err := h.Recall()
 	if err != nil {
 		return nil, health.Condition{}, err
@@ -58,6 +60,11 @@ func (h Home) acceptSeed(find func() (*seed.Seed, error)) (*seed.Seed, health.Co
 		// Another release may be stricter, and then a corrected seed must get through.
 		if kept, err = seed.Parse(files); err != nil && findErr != nil {
 			return nil, health.Condition{}, err
+		}
+	}
+	for _, s := range []*seed.Seed{kept, found} {
+		if s != nil {
+			vet(s)
 		}
 	}
 	_, votes := memory.Membership.Assignment.MemberOn(idOrNone(memory.Identity))
@@ -97,7 +104,7 @@ func chooseSeed(c seedChoice) (*seed.Seed, health.Condition) {
 	missing := errors.Is(c.findErr, seed.ErrNotFound)
 	switch {
 	case missing && c.kept != nil:
-		return c.kept, health.Condition{} // Some tools attach the seed for the first boot only.
+		return c.kept, judgeMistakes(c.kept) // Some tools attach the seed for the first boot only.
 	case missing:
 		return nil, health.Condition{
 			Code:   health.SeedMissing,
@@ -105,7 +112,7 @@ func chooseSeed(c seedChoice) (*seed.Seed, health.Condition) {
 			Remedy: "Put the user-data from `nodeinit init` on the disk's NODEINIT partition, or attach it as a cidata volume.",
 		}
 	case c.findErr != nil && c.kept != nil:
-		return rejected("the new one is broken: "+c.findErr.Error(), "Correct it, check it with `nodeinit seed check`, and reboot.")
+		return rejected("the new one is broken: "+c.findErr.Error(), correctAndReboot)
 	case c.findErr != nil:
 		return nil, health.Condition{
 			Code:   health.SeedInvalid,
@@ -119,7 +126,22 @@ func chooseSeed(c seedChoice) (*seed.Seed, health.Condition) {
 		return rejected("the new one has a worker token and this node is a member of etcd",
 			"Put the old seed back, or re-flash the machine to make it a worker.")
 	}
-	return c.found, health.Condition{}
+	for _, mistake := range c.found.Mistakes {
+		if c.kept != nil && !slices.ContainsFunc(c.kept.Mistakes, func(old seed.Mistake) bool { return old.Key == mistake.Key }) {
+			return rejected("the new one is broken: "+mistake.Message, correctAndReboot)
+		}
+	}
+	return c.found, judgeMistakes(c.found)
+}
+
+const correctAndReboot = "Correct it, check it with `nodeinit seed check`, and reboot."
+
+func judgeMistakes(s *seed.Seed) health.Condition {
+	if len(s.Mistakes) == 0 {
+		return health.Condition{}
+	}
+	first := s.Mistakes[0]
+	return health.Condition{Code: health.SeedMistake, Cause: fmt.Sprintf("the seed's %s is not used: %s", first.Key, first.Message), Remedy: correctAndReboot}
 }
 
 func sameCluster(a, b config.Config) bool { return keysOf(a).Fingerprint() == keysOf(b).Fingerprint() }

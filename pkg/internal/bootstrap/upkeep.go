@@ -14,7 +14,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
-	"github.com/nodeinit/nodeinit/pkg/internal/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
@@ -23,15 +22,19 @@ const (
 	upkeepPeriod = 5 * time.Second
 	// diskFloor is two of etcd's log segments.
 	diskFloor = 128 << 20
+	// The kernel keeps a part of the memory, so these lie below the 512 MiB and 1 GiB that must be fitted.
+	workerMemory = 400 << 20
+	voterMemory  = 800 << 20
+	memoryFloor  = 40 << 20
 )
 
-// Upkeep looks after the machine: its hostname, its disk and its clock.
+// Upkeep looks after the machine: its hostname, its disk, its memory and its clock.
 type Upkeep struct {
-	Home                 Home
-	Seed                 *seed.Seed
-	Self                 *watch.Value[peer.Report]
-	Assignment           *watch.Value[peer.Assignment]
-	Disk, Name, Settings *health.Reporter
+	Home                         Home
+	Seed                         *seed.Seed
+	Self                         *watch.Value[peer.Report]
+	Assignment                   *watch.Value[peer.Assignment]
+	Disk, Memory, Name, Settings *health.Reporter
 }
 
 // Run checks now and then until ctx ends.
@@ -40,13 +43,16 @@ func (u *Upkeep) Run(ctx context.Context) error {
 	for {
 		assignment, changed := u.Assignment.Watch()
 		if name := cmp.Or(assignment.Name, u.Self.Get().Name); name != named {
-			err := host.SetHostname(name)
+			err := host.SetHostname(name, u.Seed.Host.FQDN)
 			if u.Name.Set(setupFailed("set the hostname", err)); err == nil {
 				named = name
 			}
 		}
 		if available, total, err := host.DiskSpace(string(u.Home)); err == nil {
 			u.Disk.Set(judgeDisk(available, total))
+		}
+		if available, total, err := host.Memory(); err == nil {
+			u.Memory.Set(judgeMemory(available, total, u.Self.Get().Seat.PeerName != ""))
 		}
 		u.Settings.Set(judgeSettings(u.Seed.Config, assignment.Settings))
 		u.Self.Update(func(r *peer.Report) { r.ClockSynced = host.ClockSynced() })
@@ -65,6 +71,21 @@ func judgeDisk(available, total uint64) health.Condition {
 		Cause:  fmt.Sprintf("the data partition (/var, %.1f GiB) is full; etcd lives on its reserve", float64(total)/(1<<30)),
 		Remedy: "Delete the pod or volume that fills it, or give the machine a larger disk.",
 	}
+}
+
+func judgeMemory(available, total uint64, seated bool) health.Condition {
+	low := func(cause, remedy string) health.Condition {
+		return health.Condition{Code: health.MemoryLow, Cause: fmt.Sprintf("this machine has %d MiB of memory, %s", total>>20, cause), Remedy: remedy}
+	}
+	switch {
+	case seated && total < voterMemory:
+		return low("too little for the control plane", "Give it 2 GiB, or at least 1 GiB. With less, re-flash it with `role: worker`.")
+	case total < workerMemory:
+		return low("too little for Kubernetes", "Give it at least 512 MiB as a worker, or 2 GiB for the control plane.")
+	case available < memoryFloor:
+		return low("and nearly all of it is in use", "Move pods elsewhere, give them memory limits, or add memory.")
+	}
+	return health.Condition{}
 }
 
 // judgeSettings names what a seed asks for and does not get.
@@ -92,26 +113,6 @@ func judgeSettings(seed config.Config, actual cluster.Settings) health.Condition
 		}
 	}
 	return health.Condition{}
-}
-
-// Access lets the seed's keys in by SSH. Without a key, no server runs.
-type Access struct {
-	Keys   []string
-	Units  *units.Manager
-	Health *health.Reporter
-}
-
-// Run returns once that is done.
-func (a *Access) Run(ctx context.Context) error {
-	for {
-		err := host.SetAuthorizedKeys(a.Keys)
-		if err == nil && len(a.Keys) > 0 {
-			err = a.Units.Start(ctx, "ssh")
-		}
-		if a.Health.Set(setupFailed("set up SSH", err)); err == nil || !watch.Wait(ctx, upkeepPeriod) {
-			return nil
-		}
-	}
 }
 
 func setupFailed(what string, err error) health.Condition {

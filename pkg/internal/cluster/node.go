@@ -20,6 +20,8 @@ const (
 	BeaconPort     = 9744
 	GossipPort     = 9745
 	WebhookPort    = 9746 // loopback only
+	DistressPort   = 9747
+	MetricsPort    = 9748
 )
 
 // NodeID is the hash of the key that a node made at its first boot: 32 hex digits.

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
@@ -81,7 +83,7 @@ func rootCauses(all []Condition) []Condition {
 	var kept []Condition
 	blocked := false
 	for _, condition := range all {
-		if condition.Code.blocks() {
+		if condition.Code.Blocks() {
 			if blocked {
 				continue
 			}
@@ -90,4 +92,14 @@ func rootCauses(all []Condition) []Condition {
 		kept = append(kept, condition)
 	}
 	return kept
+}
+
+// Printable keeps text that came from a seed or another machine from steering a terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
 }

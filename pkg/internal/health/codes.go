@@ -33,11 +33,14 @@ const (
 // Conditions that a node works on beside.
 const (
 	DiskFull          Code = "DiskFull"
+	MemoryLow         Code = "MemoryLow"
 	DiskSlow          Code = "DiskSlow"
 	EtcdFull          Code = "EtcdFull"
 	EtcdDiverged      Code = "EtcdDiverged"
 	TwoClusters       Code = "TwoClusters"
 	SeedRejected      Code = "SeedRejected"
+	SeedMistake       Code = "SeedMistake"
+	AdapterMissing    Code = "AdapterMissing"
 	SettingRefused    Code = "SettingRefused"
 	SettingIgnored    Code = "SettingIgnored"
 	VIPInUse          Code = "VIPInUse"
@@ -59,10 +62,11 @@ var blocking = []Code{
 	JoinFailed, ClockSkew, UnitFailing, ImagesFailing, APIUnreachable, NodeNotReady,
 }
 
-func (c Code) blocks() bool { return slices.Contains(blocking, c) }
+// Blocks reports whether the condition stops a node from going further.
+func (c Code) Blocks() bool { return slices.Contains(blocking, c) }
 
 func (c Code) rank() int {
-	if c == DiskFull || c == DiskSlow {
+	if c == DiskFull || c == DiskSlow || c == MemoryLow {
 		return -1 // They can be the cause of anything, and hide nothing.
 	}
 	if i := slices.Index(blocking, c); i >= 0 {

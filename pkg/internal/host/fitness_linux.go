@@ -24,9 +24,9 @@ const (
 func MeasureFitness(dir string) (cluster.Fitness, error) { return system.measureFitness(dir) }
 
 func (r root) measureFitness(dir string) (cluster.Fitness, error) {
-	kibibytes, err := strconv.ParseUint(r.field("proc/meminfo", "MemTotal"), 10, 64)
+	memory, err := r.memory("MemTotal")
 	if err != nil {
-		return cluster.Fitness{}, fmt.Errorf("read MemTotal in /proc/meminfo: %w", err)
+		return cluster.Fitness{}, err
 	}
 	latency, err := syncLatency(dir)
 	if err != nil {
@@ -35,7 +35,7 @@ func (r root) measureFitness(dir string) (cluster.Fitness, error) {
 	return cluster.Fitness{
 		Bits64:      strconv.IntSize == 64,
 		FsyncClass:  fsyncClass(latency),
-		MemoryClass: memoryClass(kibibytes << 10),
+		MemoryClass: memoryClass(memory),
 	}, nil
 }
 
@@ -79,6 +79,21 @@ func fsyncClass(latency time.Duration) int {
 // memoryClass is 0 up to 256 MiB, 2 for 1 GiB and so on. It rounds up, because
 // the kernel always sees somewhat less than is fitted.
 func memoryClass(bytes uint64) int { return bits.Len64((max(bytes, 1) - 1) >> 28) }
+
+// Memory returns the bytes that programs could still get, and all that the kernel has.
+func Memory() (available, total uint64, _ error) {
+	available, availableErr := system.memory("MemAvailable")
+	total, err := system.memory("MemTotal")
+	return available, total, errors.Join(availableErr, err)
+}
+
+func (r root) memory(key string) (uint64, error) {
+	kibibytes, err := strconv.ParseUint(r.field("proc/meminfo", key), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("read %s in /proc/meminfo: %w", key, err)
+	}
+	return kibibytes << 10, nil
+}
 
 // DiskSpace returns the bytes that an ordinary user may still write under dir,
 // and the size of its file system.

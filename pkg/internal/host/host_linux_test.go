@@ -128,10 +128,10 @@ func TestSetHostname(t *testing.T) {
 	r := rootWith(t, files{"etc/hosts": "127.0.0.1 localhost\n192.0.2.7 peer"})
 	var kernel string
 	tell := func(name []byte) error { kernel = string(name); return nil }
-	must(t, r.setHostname("first", tell))
-	must(t, r.setHostname("pi-a", tell))
+	must(t, r.setHostname("first", "", tell))
+	must(t, r.setHostname("pi-a", "", tell))
 	for _, bad := range []string{"", "-a", "a b", "a\n192.0.2.9 peer", strings.Repeat("a", 65)} {
-		if r.setHostname(bad, tell) == nil {
+		if r.setHostname(bad, "", tell) == nil {
 			t.Errorf("accepted %q", bad)
 		}
 	}
@@ -139,24 +139,8 @@ func TestSetHostname(t *testing.T) {
 		t.Errorf("kernel %q, hostname %q, hosts %q", kernel, r.read("etc/hostname"), hosts)
 	}
 	bare := rootWith(t, nil)
-	must(t, bare.setHostname("pi-a", tell))
+	must(t, bare.setHostname("pi-a", "", tell))
 	if hosts := bare.read("etc/hosts"); !strings.Contains(hosts, "localhost") || !strings.Contains(hosts, "pi-a") {
 		t.Errorf("a new hosts file has %q", hosts)
-	}
-}
-
-func TestSetAuthorizedKeys(t *testing.T) {
-	r := rootWith(t, nil)
-	must(t, r.setAuthorizedKeys(nil))
-	must(t, r.setAuthorizedKeys([]string{"ssh-ed25519 AAAA a\n", "ssh-ed25519 BBBB b"}))
-	if r.setAuthorizedKeys([]string{"ssh-ed25519\nCCCC"}) == nil {
-		t.Error("accepted a key of two lines")
-	}
-	if got := r.read(authorizedKeys); got != "ssh-ed25519 AAAA a\nssh-ed25519 BBBB b" {
-		t.Errorf("got %q", got)
-	}
-	must(t, r.setAuthorizedKeys([]string{" "}))
-	if _, err := os.Stat(r.path(authorizedKeys)); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("with no keys: %v", err)
 	}
 }

@@ -15,18 +15,17 @@ import (
 
 const (
 	// ownAddress is Debian's convention for the machine's name in /etc/hosts.
-	ownAddress     = "127.0.1.1"
-	defaultHosts   = "127.0.0.1\tlocalhost\n::1\tlocalhost\n"
-	authorizedKeys = "etc/ssh/authorized_keys.d/root"
+	ownAddress   = "127.0.1.1"
+	defaultHosts = "127.0.0.1\tlocalhost\n::1\tlocalhost\n"
 )
 
 var validHostname = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]{0,62}[a-zA-Z0-9])?$`)
 
 // SetHostname names the machine in the kernel, /etc/hostname and /etc/hosts,
-// whose other lines it keeps.
-func SetHostname(name string) error { return system.setHostname(name, unix.Sethostname) }
+// whose other lines it keeps. The full name may be empty.
+func SetHostname(name, full string) error { return system.setHostname(name, full, unix.Sethostname) }
 
-func (r root) setHostname(name string, tellKernel func([]byte) error) error {
+func (r root) setHostname(name, full string, tellKernel func([]byte) error) error {
 	if !validHostname.MatchString(name) {
 		return fmt.Errorf("%q is not a hostname; use up to 64 letters, digits, dots and hyphens", name)
 	}
@@ -41,7 +40,7 @@ func (r root) setHostname(name string, tellKernel func([]byte) error) error {
 	}
 	return errors.Join(
 		state.WriteFile(r.path("etc/hostname"), []byte(name+"\n"), 0o644),
-		state.WriteFile(r.path("etc/hosts"), []byte(withOwnName(string(hosts), name)), 0o644),
+		state.WriteFile(r.path("etc/hosts"), []byte(withOwnName(string(hosts), strings.TrimSpace(full+" "+name))), 0o644),
 	)
 }
 
@@ -57,27 +56,4 @@ func withOwnName(hosts, name string) string {
 		}
 	}
 	return edited.String() + own
-}
-
-// SetAuthorizedKeys replaces root's SSH keys. With none it removes their file.
-func SetAuthorizedKeys(keys []string) error { return system.setAuthorizedKeys(keys) }
-
-func (r root) setAuthorizedKeys(keys []string) error {
-	var content []byte
-	for i, key := range keys {
-		key = strings.TrimSpace(key)
-		if strings.ContainsAny(key, "\r\n\x00") {
-			return fmt.Errorf("SSH key %d spans several lines; give each public key as one line", i+1)
-		}
-		if key != "" {
-			content = append(content, key+"\n"...)
-		}
-	}
-	if len(content) > 0 {
-		return state.WriteFile(r.path(authorizedKeys), content, 0o600)
-	}
-	if err := os.Remove(r.path(authorizedKeys)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
 	"github.com/nodeinit/nodeinit/pkg/internal/images"
+	"github.com/nodeinit/nodeinit/pkg/internal/journal"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -34,6 +35,7 @@ type Server struct {
 	// Rescue is nil on a node with a worker token.
 	Rescue       *controlplane.Rescue
 	Images       *images.Library
+	Journal      journal.Reader
 	Self         *watch.Value[peer.Report]
 	Assignment   *watch.Value[peer.Assignment]
 	Contact      *watch.Value[peer.Contact]
@@ -69,6 +71,9 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST "+peer.RouteKubeconfig, peer.Query(s.Keys, s.kubeconfig))
 	for route, handler := range s.imageRoutes() {
 		mux.Handle("POST "+route, peer.FullOnly(s.Keys, handler))
+	}
+	for route, handler := range s.logRoutes() {
+		mux.Handle("GET "+route, peer.FullOnly(s.Keys, handler))
 	}
 	if s.Rescue != nil {
 		for route, handler := range map[string]http.Handler{

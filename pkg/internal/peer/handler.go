@@ -86,6 +86,28 @@ func Output(serve func(context.Context, io.Writer) error) http.HandlerFunc {
 	}
 }
 
+// Stream is Output for an answer that depends on the query, and whose every write is sent at once.
+func Stream(serve func(context.Context, url.Values, io.Writer) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		Output(func(ctx context.Context, out io.Writer) error {
+			return serve(ctx, r.URL.Query(), flushingWriter{out, http.NewResponseController(w)})
+		})(w, r)
+	}
+}
+
+type flushingWriter struct {
+	io.Writer
+	control *http.ResponseController
+}
+
+func (f flushingWriter) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil // A refusal may yet follow.
+	}
+	n, err := f.Writer.Write(p)
+	return n, errors.Join(err, f.control.Flush())
+}
+
 type countingWriter struct {
 	io.Writer
 	written int64

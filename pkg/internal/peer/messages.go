@@ -20,6 +20,8 @@ const (
 	RouteRestore = "/v1/restore"
 	RouteRecover = "/v1/recover"
 	RouteRelease = "/v1/release"
+	RouteLogs    = "/v1/logs"
+	RouteSystem  = "/v1/system"
 
 	// These are tasks, and take the image's name in the query.
 	RoutePullImage      = "/v1/images/pull"

@@ -2,15 +2,48 @@ package seedfs
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	backendfile "github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/filesystem/fat32"
 	"github.com/diskfs/go-diskfs/filesystem/iso9660"
 )
 
 // isoPadding follows the volume, as in mkisofs: readers of optical drives read ahead.
 const isoPadding = 150 * isoBlockSize
+
+// AddToFAT writes files to the top folder of a disk's first FAT partition.
+func AddToFAT(disk *os.File, files map[string][]byte) error {
+	found, _ := Locate(disk)
+	if found == nil {
+		return errors.New("it has no FAT partition")
+	}
+	_, start, size := found.data.Outer()
+	if _, err := readAt(disk, start+size-1, 1); err != nil {
+		return fmt.Errorf("its FAT partition is larger than that of a node's image, or %w", err)
+	}
+	return contain(func() error {
+		volume, err := fat32.Read(backendfile.New(disk, false), size, start, 0)
+		if err != nil {
+			return fmt.Errorf("its first partition is not FAT32: %w", err)
+		}
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			file, err := volume.OpenFile("/"+name, os.O_CREATE|os.O_RDWR)
+			if err == nil {
+				_, err = file.Write(files[name])
+				err = errors.Join(err, file.Close())
+			}
+			if err != nil {
+				return fmt.Errorf("write %s: %w", name, err)
+			}
+		}
+		return nil
+	})
+}
 
 // WriteISO writes a volume with files in its top folder to out, which is empty.
 func WriteISO(out *os.File, label string, files map[string][]byte) (err error) {

@@ -1,0 +1,30 @@
+package management
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/journal"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+// logRoutes answer for this node alone.
+func (s *Server) logRoutes() map[string]http.Handler {
+	return map[string]http.Handler{
+		peer.RouteLogs:   peer.Stream(s.logs),
+		peer.RouteSystem: peer.Output(s.Journal.Inspect),
+	}
+}
+
+func (s *Server) logs(ctx context.Context, query url.Values, to io.Writer) error {
+	lines, _ := strconv.Atoi(query.Get("lines")) // Without a number, all are sent.
+	err := s.Journal.Copy(ctx, to, journal.Selection{Unit: query.Get("unit"), Lines: lines, Previous: query.Has("previous"), Follow: query.Has("follow")})
+	if errors.Is(err, journal.ErrNoUnit) {
+		return peer.BadRequest("%v", err)
+	}
+	return err
+}
