@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 export CHECKPOINT_DISABLE := 1
 override CACHE := $(abspath $(CACHE))
-export CACHE MIRROR
+export CACHE MIRROR DOWNLOAD_URL
 
 go_build = go build -ldflags '-s -w -X main.version=$(VERSION)'
 
@@ -27,7 +27,7 @@ suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw cluster lint test test-unit test-e2e test-faults test-soak test-qemu test-arm clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-faults test-soak test-qemu test-arm clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -43,9 +43,14 @@ check-arch:
 
 image: check-arch $(NODEINIT)
 	scripts/image.sh all $(ARCH) '$(VERSION)' '$(NODEINIT)'
+	scripts/imager-manifest.sh
 
 image-raw: check-arch $(NODEINIT)
 	scripts/image.sh raw $(ARCH) '$(VERSION)' '$(NODEINIT)'
+
+dist:
+	scripts/dist.sh '$(VERSION)'
+	scripts/imager-manifest.sh
 
 cluster: build image-raw
 	scripts/install.sh lab

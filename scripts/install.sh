@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install.sh image|cross|lint|lab|test|qemu...
+# Usage: install.sh image|cross|dist|lint|lab|test|qemu...
 # Installs the Debian or Ubuntu packages that those jobs need and this machine lacks,
 # and for the tests an S3 server.
 set -euo pipefail
@@ -11,14 +11,16 @@ for job; do
 	case $job in
 	image) needs+=(mmdebstrap:mmdebstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg) ;;
 	cross) needs+=(qemu-user-static:/usr/lib/binfmt.d/qemu-arm.conf arch-test:arch-test) ;;
+	dist) needs+=(zip:zip) ;;
 	lint) needs+=(shellcheck:shellcheck) ;;
 	lab) needs+=(dnsmasq-base:dnsmasq nftables:nft iproute2:ip e2fsprogs:mkfs.ext4) ;;
 	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
-		cloud-image-utils:cloud-localds fdisk:sfdisk git:git docker-registry:docker-registry) ;;
+		cloud-image-utils:cloud-localds fdisk:sfdisk git:git docker-registry:docker-registry
+		netplan-generator:/usr/libexec/netplan/generate xz-utils:xz zstd:zstd) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF
 		qemu-system-arm:qemu-system-aarch64 qemu-efi-aarch64:/usr/share/AAVMF/AAVMF_CODE.fd qemu-efi-arm:/usr/share/AAVMF/AAVMF32_CODE.fd) ;;
 	*)
-		echo "Unknown job $job. Use image, cross, lint, lab, test or qemu." >&2
+		echo "Unknown job $job. Use image, cross, dist, lint, lab, test or qemu." >&2
 		exit 2
 		;;
 	esac

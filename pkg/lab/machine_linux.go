@@ -36,6 +36,7 @@ type machineRecord struct {
 	Firmware Firmware   `json:"firmware,omitempty"`
 	Site     Site       `json:"site"`
 	DiskSize int64      `json:"diskSize"`
+	Memory   int64      `json:"memory,omitempty"`
 	MAC      string     `json:"mac"`
 	Address  netip.Addr `json:"address"`
 	Clock    time.Time  `json:"clock,omitzero"`
@@ -70,7 +71,7 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 		return vm.Machine{
 			Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
 			Image: l.image(m.Arch), Arch: m.Arch, UEFI: m.Firmware == UEFI, Network: l.network(), Port: port,
-			Verdict: l.path("accelerator.json"), Clock: m.Clock,
+			Verdict: l.path("accelerator.json"), Clock: m.Clock, Memory: m.Memory,
 		}
 	}
 	return container.Machine{
@@ -154,6 +155,8 @@ func (m Machine) withDefaults() (machineRecord, error) {
 		return machineRecord{}, invalid("%q is not a kind of machine; choose %s or %s", m.Kind, Container, QEMU)
 	case m.Kind == Container && (m.Arch != runtime.GOARCH || m.Firmware != ""):
 		return machineRecord{}, invalid("a container has the host's architecture and no firmware; use a %s machine", QEMU)
+	case m.Memory != 0 && (m.Kind != QEMU || m.Memory < 1<<20):
+		return machineRecord{}, invalid("memory is a number of bytes, and only a %s machine has its own", QEMU)
 	case m.DiskSize < minDiskSize:
 		return machineRecord{}, invalid("a disk of %d bytes is too small; give at least %d MiB", m.DiskSize, minDiskSize>>20)
 	case m.Kind == QEMU && m.Arch == "amd64":
@@ -161,7 +164,7 @@ func (m Machine) withDefaults() (machineRecord, error) {
 	case m.Kind == QEMU:
 		m.Firmware = cmp.Or(m.Firmware, UEFI)
 	}
-	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize}, m.checkHardware()
+	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory}, m.checkHardware()
 }
 
 func (l *Lab) checkMachines(r record, plans []machinePlan) error {

@@ -61,6 +61,8 @@ type Machine struct {
 	Seed     Seed
 	// DiskSize is the room for data in bytes: 8 GiB if zero. Only what is written is allocated.
 	DiskSize int64
+	// Memory is a VM's, in bytes: 2 GiB if zero, or 1 GiB for armv7.
+	Memory int64
 	// Off makes the machine without powering it on.
 	Off bool
 }

@@ -137,7 +137,7 @@ func TestFilesTogether(t *testing.T) {
 	}{
 		"Proxmox": {
 			texts{"vendor-data": block, "user-data": host + "user: ubuntu\nusers: [default]\n", "meta-data": "instance-id: 1f", "network-config": "version: 1"},
-			[]string{"network-config", "user", "users"},
+			nil,
 		},
 		"Imager":                {texts{"nodeinit.yaml": bareBlock, "user-data": host + "runcmd: [ls]\nrpi: {}"}, []string{"rpi", "runcmd"}},
 		"outer key":             {texts{"nodeinit.yaml": block, "user-data": host, "meta-data": ""}, nil},

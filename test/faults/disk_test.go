@@ -44,7 +44,7 @@ func TestPodsAndEtcdOutliveTheirDisk(t *testing.T) {
 		c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: hog, namespace: default}, spec: {nodeName: %s, terminationGracePeriodSeconds: 0,
 			volumes: [{name: room, emptyDir: {}}], containers: [{name: main, image: %s, volumeMounts: [{name: room, mountPath: /room}],
 			command: [sh, -c, "while true; do cat /dev/zero >> /room/fill 2>/dev/null; sleep 1; done"]}]}}`, victim, labtest.Toolbox))
-		c.WaitCondition(victim, "DiskFull", "/var")
+		c.WaitExplained(victim, "DiskFull", "/var")
 		c.WaitExec(victim, "[ $(df --output=avail /var | tail -1) -lt 1024 ]")
 		// This is more than a segment of etcd's log, so it needs new blocks.
 		labtest.Must(t, churn(t, c, 80))

@@ -76,7 +76,7 @@ func TestRangesAndTheVIPGiveWayToTheLAN(t *testing.T) {
 	labtest.Equal(t, "the DNS Service", c.Status().DNS, "172.29.0.10")
 
 	t.Log("a stranger keeps the VIP until it lets go")
-	c.WaitCondition("n1", "VIPInUse", stranger)
+	c.WaitExplained("n1", "VIPInUse", stranger)
 	labtest.Equal(t, "the holder", c.Status().VIP.Holder, "")
 	sh(c, lab.Client, "ip address del "+lab.VIP+"/32 dev eth0")
 	labtest.Equal(t, "the holder", c.Holder(), "n1")

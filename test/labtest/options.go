@@ -11,11 +11,11 @@ import (
 type Option func(*choices)
 
 type choices struct {
-	lab         lab.Options
-	seed        lab.Seed
-	site        lab.Site
-	diskSize    int64
-	off, noWait bool
+	lab              lab.Options
+	seed             lab.Seed
+	site             lab.Site
+	diskSize, memory int64
+	off, noWait      bool
 }
 
 func choose(options []Option) (chosen choices) {
@@ -47,6 +47,9 @@ func Site(site lab.Site) Option { return func(c *choices) { c.site = site } }
 
 // DiskSize sets the room for data, in bytes.
 func DiskSize(size int64) Option { return func(c *choices) { c.diskSize = size } }
+
+// Memory sets that of VMs, in bytes.
+func Memory(size int64) Option { return func(c *choices) { c.memory = size } }
 
 // LeaveOff makes the machines without powering them on.
 func LeaveOff() Option { return func(c *choices) { c.off = true } }

@@ -44,6 +44,8 @@ type Machine struct {
 	Seed string
 	Arch string
 	UEFI bool
+	// Memory is in bytes. It is the board's if zero.
+	Memory int64
 	// Clock is what the hardware clock shows at power-on, unless it is zero.
 	Clock time.Time
 	// Verdict is the file that remembers whether KVM works.
@@ -107,6 +109,9 @@ func (m Machine) On(ctx context.Context) error {
 
 func (m Machine) arguments(ctx context.Context) ([]string, error) {
 	board := boards[m.Arch]
+	if m.Memory > 0 {
+		board.memory = fmt.Sprintf("%dM", m.Memory>>20)
+	}
 	accelerator, err := m.accelerator(ctx)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	validator "github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodeinit/nodeinit/pkg/seed"
+)
+
+const (
+	docs  = "../../docs/"
+	start = "cluster: home\ntoken: ni1-xqv3yzy7jbsgi6xk37gvvfm6xn66jyt6dsfm5q5fx6hsbnox2ka5semg\n"
+	s3    = "endpoint: 'https://s3.example.net', bucket: abc, accessKey: a, secretKey: b"
+)
+
+func TestSchemaAndManualFollowTheTypes(t *testing.T) {
+	want, err := generate(docs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := os.ReadFile(docs + schemaFile); !bytes.Equal(got, want) {
+		t.Error("docs/seed.schema.json is stale: run `go generate ./tools/seedschema`")
+	}
+	manual, err := readManual(docs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key := range manual {
+		if !bytes.Contains(want, []byte(`"`+strings.TrimPrefix(key, "s3.")+`": {`)) {
+			t.Errorf("the manual describes %s, which the types lack", key)
+		}
+	}
+}
+
+func TestSchemaAgreesWithTheReader(t *testing.T) {
+	compiled, err := validator.NewCompiler().Compile(docs + schemaFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for valid, cases := range map[bool][]string{
+		true: {
+			"", "initialNodes: 3", "initialNodes: '3'", "vip: 192.168.1.50/24", "vip:", "controlPlanes: 5", "role: worker", "replaceAfter: 1m30s",
+			"apiNames: [a.example.net]", "peers: 192.168.1.11", "subnet: 192.168.1.0/24", "zone: attic", "labels: {rack: 1}",
+			"taints: ['a=b:NoSchedule', {key: c, effect: NoExecute}]", "podCIDR: 10.0.0.0/16", "serviceCIDR: [10.1.0.0/16]", "backup: off",
+			"backup: {every: 6h, keep: 3, s3: {prefix: p, region: r, " + s3 + "}}", "images: [nginx]",
+			"registries: {a.example.net: {mirrors: ['https://b.example.net'], username: u, password: p, plainHTTP: true}}",
+			strings.Join(reservedKeys, ": x\n") + ": x",
+		},
+		false: {
+			"initalNodes: 3", "initialNodes: three", "vip: example.net", "controlPlanes: 2", "role: master", "replaceAfter: 10", "subnet: 192.168.1.0",
+			"unsupported: [x]", "backup: {evry: 1h}", "backup: {s3: {bucket: abc}}", "registries: {a.example.net: {mirror: x}}", "labels: [a]",
+		},
+	} {
+		for _, more := range cases {
+			block := start + more + "\n"
+			for name, text := range map[string]string{"nodeinit.yaml": block, "user-data": "packages: [vim]\nnodeinit:\n  " + strings.ReplaceAll(block, "\n", "\n  ")} {
+				var document any
+				if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+					t.Fatal(err)
+				}
+				_, readErr := seed.Parse(seed.Files{name: []byte(text)})
+				if schemaErr := compiled.Validate(document); (schemaErr == nil) != valid || (readErr == nil) != valid {
+					t.Errorf("%q in %s: the schema says %v, and the reader %v", more, name, schemaErr, readErr)
+				}
+			}
+		}
+	}
+}
