@@ -63,7 +63,7 @@ refused. Once any command has seen the cluster founded, the seed only joins.`,
 			if board.erase(); err != nil {
 				return err
 			}
-			board.print(cmd.OutOrStdout(), args[1], "written and read back; the machine's name is "+cmp.Or(own.Hostname, "its own choice"))
+			board.print(cmd.OutOrStdout(), args[1], "written and read back, for "+cmp.Or(own.Hostname, "a machine that picks its own name"))
 			if own.Host.Network != nil && own.Host.Network.ForOneMachine() {
 				board.print(cmd.OutOrStdout(), args[1], "its network-config is for one machine: change it before you flash the next")
 			}

@@ -63,9 +63,10 @@ func newLabKubectlCommand() *cobra.Command {
 
 func newLabKubeconfigCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "kubeconfig",
-		Short: "Print a kubeconfig that works from this machine",
-		Args:  cobra.NoArgs,
+		Use:     "kubeconfig",
+		Short:   "Print a kubeconfig that works from this machine",
+		Example: "  nodeinit lab kubeconfig > lab.kubeconfig",
+		Args:    cobra.NoArgs,
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, _ []string) error {
 			kubeconfig, err := l.Kubeconfig(cmd.Context())
 			if err == nil {
@@ -78,9 +79,10 @@ func newLabKubeconfigCommand() *cobra.Command {
 
 func newLabDNSCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "dns NAME...",
-		Short: "Make names resolve to the client's address on the lab's network",
-		Args:  cobra.MinimumNArgs(1),
+		Use:     "dns NAME...",
+		Short:   "Make names resolve to the client's address on the lab's network",
+		Example: "  nodeinit lab dns api.example.test",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, names []string) error {
 			return l.NameClient(cmd.Context(), names...)
 		}),

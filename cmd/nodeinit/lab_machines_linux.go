@@ -11,9 +11,10 @@ import (
 
 func newLabMachinesCommand(verb, short string, do func(*lab.Lab, context.Context, ...string) error) *cobra.Command {
 	return &cobra.Command{
-		Use:   verb + " NODE...",
-		Short: short,
-		Args:  cobra.MinimumNArgs(1),
+		Use:     verb + " NODE...",
+		Short:   short,
+		Example: "  nodeinit lab " + verb + " n1 n2",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, names []string) error {
 			return do(l, cmd.Context(), names...)
 		}),
@@ -60,9 +61,10 @@ func (f *labSeedFlags) seed() (lab.Seed, error) {
 func newLabSeedCommand() *cobra.Command {
 	var flags labSeedFlags
 	cmd := &cobra.Command{
-		Use:   "seed NODE",
-		Short: "Replace the seed of a machine that is off; with no flag, by the lab's",
-		Args:  cobra.ExactArgs(1),
+		Use:     "seed NODE",
+		Short:   "Replace the seed of a machine that is off; with no flag, by the lab's",
+		Example: "  nodeinit lab seed n3 --set role=worker",
+		Args:    cobra.ExactArgs(1),
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, args []string) error {
 			seed, err := flags.seed()
 			if err != nil {

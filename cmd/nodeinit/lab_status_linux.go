@@ -27,9 +27,10 @@ type labStatus struct {
 func newLabStatusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show the machines and their cluster",
-		Args:  cobra.NoArgs,
+		Use:     "status",
+		Short:   "Show the machines and their cluster",
+		Example: "  nodeinit lab status --json",
+		Args:    cobra.NoArgs,
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, _ []string) error {
 			machines, err := l.Machines()
 			if err != nil {
@@ -92,9 +93,10 @@ func (s labStatus) print(out io.Writer) error {
 
 func newLabConsoleCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "console NODE",
-		Short: "Print what a machine's console has shown, over all its boots",
-		Args:  cobra.ExactArgs(1),
+		Use:     "console NODE",
+		Short:   "Print what a machine's console has shown, over all its boots",
+		Example: "  nodeinit lab console n1",
+		Args:    cobra.ExactArgs(1),
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, args []string) error {
 			machine, err := l.Machine(args[0])
 			if err != nil {

@@ -154,9 +154,10 @@ func newLabAddCommand() *cobra.Command {
 
 func newLabDownCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "down",
-		Short: "End the lab and remove all of it",
-		Args:  cobra.NoArgs,
+		Use:     "down",
+		Short:   "End the lab and remove all of it",
+		Example: "  nodeinit lab down",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := lab.Down(cmd.Context(), labName(cmd))
 			if errors.Is(err, lab.ErrNotFound) {

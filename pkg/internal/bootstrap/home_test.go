@@ -29,6 +29,8 @@ func TestChooseSeed(t *testing.T) {
 	token, broken := pki.NewToken(), errors.New("line 3")
 	kept, edited, renamed, foreign := seedOf("home", token), seedOf("home", token), seedOf("office", token), seedOf("home", pki.NewToken())
 	worker := seedOf("home", keysOf(kept.Config).WorkerToken())
+	badZone, alsoBadNetwork := seedOf("home", token), seedOf("home", token)
+	badZone.Mistakes, alsoBadNetwork.Mistakes = []seed.Mistake{{Key: "timezone"}}, []seed.Mistake{{Key: "timezone"}, {Key: "network-config"}}
 	for name, test := range map[string]struct {
 		choice seedChoice
 		want   *seed.Seed
@@ -39,6 +41,10 @@ func TestChooseSeed(t *testing.T) {
 		"broken":                  {seedChoice{findErr: broken}, nil, health.SeedInvalid},
 		"detached":                {seedChoice{kept: kept, findErr: seed.ErrNotFound}, kept, ""},
 		"broken by an edit":       {seedChoice{kept: kept, findErr: broken}, kept, health.SeedRejected},
+		"mistake at first boot":   {seedChoice{found: badZone}, badZone, health.SeedMistake},
+		"mistake by an edit":      {seedChoice{kept: kept, found: badZone}, kept, health.SeedRejected},
+		"one mistake more":        {seedChoice{kept: badZone, found: alsoBadNetwork}, badZone, health.SeedRejected},
+		"one mistake fewer":       {seedChoice{kept: alsoBadNetwork, found: badZone}, badZone, health.SeedMistake},
 		"edited":                  {seedChoice{kept: kept, found: edited, inCluster: true, votes: true}, edited, ""},
 		"other token, blank":      {seedChoice{kept: kept, found: foreign}, foreign, ""},
 		"other token, member":     {seedChoice{kept: kept, found: foreign, inCluster: true}, kept, health.SeedRejected},

@@ -1,6 +1,7 @@
 package seedfs
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -41,8 +42,33 @@ func AddToFAT(disk *os.File, files map[string][]byte) error {
 				return fmt.Errorf("write %s: %w", name, err)
 			}
 		}
-		return nil
+		return countFreeClusters(disk, start)
 	})
+}
+
+// countFreeClusters brings FAT32's summary up to date, which go-diskfs does not.
+func countFreeClusters(disk *os.File, start int64) error {
+	const freeCountOffset = 488
+	boot, err := readAt(disk, start, 512)
+	if err != nil {
+		return err
+	}
+	layout, _ := parseBootSector(boot)
+	sectorSize := int64(binary.LittleEndian.Uint16(boot[11:]))
+	clusters := (int64(binary.LittleEndian.Uint32(boot[32:]))*sectorSize - layout.rootStart) / layout.rootSize
+	table, err := readAt(disk, start+layout.tableStart+4*firstCluster, 4*clusters)
+	if err != nil {
+		return err
+	}
+	var free uint32
+	for entry := range slices.Chunk(table, 4) {
+		if binary.LittleEndian.Uint32(entry) == 0 {
+			free++
+		}
+	}
+	summary := start + int64(binary.LittleEndian.Uint16(boot[48:]))*sectorSize
+	_, err = disk.WriteAt(binary.LittleEndian.AppendUint32(nil, free), summary+freeCountOffset)
+	return err
 }
 
 // WriteISO writes a volume with files in its top folder to out, which is empty.

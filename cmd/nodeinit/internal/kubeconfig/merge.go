@@ -37,6 +37,9 @@ func merge(existing, fresh []byte) ([]byte, Result, error) {
 	ours := added.Content[0]
 	wanted := at(ours, "current-context").Value
 	if document == nil {
+		if len(existing) > 0 {
+			existing = append(existing, '\n')
+		}
 		return slices.Concat(existing, fresh), Result{wanted, true}, nil
 	}
 
