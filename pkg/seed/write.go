@@ -66,6 +66,9 @@ func (f Files) WriteToImage(image *os.File) error {
 	case len(present.files) > 0:
 		return errors.New("the image is not blank: it has a seed, so it may be the copy of a node's disk")
 	}
+	// An empty file says nothing, and go-diskfs would give it a cluster, which fsck takes for damage.
+	f = maps.Clone(f)
+	maps.DeleteFunc(f, func(_ string, data []byte) bool { return len(data) == 0 })
 	if err := seedfs.AddToFAT(image, f); err != nil {
 		return err
 	}

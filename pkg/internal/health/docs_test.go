@@ -12,7 +12,7 @@ func TestEveryCodeIsInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	manual, err := os.ReadFile("../../../docs/recovery.md")
+	manual, err := os.ReadFile("../../../docs/troubleshooting.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,7 +22,7 @@ func TestEveryCodeIsInTheManual(t *testing.T) {
 	}
 	for _, code := range codes {
 		if !strings.Contains(string(manual), "`"+code[1]+"`") {
-			t.Errorf("docs/recovery.md lacks %s", code[1])
+			t.Errorf("docs/troubleshooting.md lacks %s", code[1])
 		}
 	}
 }
