@@ -53,12 +53,14 @@ and leaves the other entries and the current context as they are.`,
 }
 
 func mergeKubeconfig(cmd *cobra.Command, path string, fresh []byte) (err error) {
+	paths := []string{path}
 	if path == "" {
-		if path, err = kubeconfig.DefaultPath(); err != nil {
+		if paths, err = kubeconfig.DefaultPaths(); err != nil {
 			return err
 		}
 	}
-	result, err := kubeconfig.MergeInto(path, fresh)
+	path = paths[0]
+	result, err := kubeconfig.MergeInto(path, fresh, paths[1:]...)
 	if err != nil {
 		return fmt.Errorf("%s is left as it is: %w", path, err)
 	}

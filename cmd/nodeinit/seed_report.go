@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,6 +64,9 @@ type backupReport struct {
 
 const backupOff = "off"
 
+// anyToken finds one that was pasted among the SSH keys.
+var anyToken = regexp.MustCompile(`(?i)niw?1-[a-z2-7]{20,}`)
+
 // newBackupReport returns nil for a machine that never votes, and so takes no backups.
 func newBackupReport(c config.Config) *backupReport {
 	if !c.Token.IsFull() || c.Role == config.RoleWorker {
@@ -98,9 +102,12 @@ func newSeedReport(s *seed.Seed) seedReport {
 		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)),
 		FQDN: s.Host.FQDN, Timezone: s.Host.Timezone, NTP: s.Host.NTP, CACerts: len(s.Host.Trust.Trusted), Warnings: s.Warnings,
 		// These are lists even when empty, never null.
-		SSHAuthorizedKeys: append([]string{}, s.SSHAuthorizedKeys...),
+		SSHAuthorizedKeys: []string{},
 		Ignored:           append([]string{}, s.Ignored...),
 		Unsupported:       append([]string{}, c.Unsupported...),
+	}
+	for _, key := range s.SSHAuthorizedKeys {
+		report.SSHAuthorizedKeys = append(report.SSHAuthorizedKeys, anyToken.ReplaceAllString(key, "[token]"))
 	}
 	if s.Host.Network != nil {
 		report.Network = s.Host.Network

@@ -118,7 +118,7 @@ func (d *daemon) awaitSeed(ctx context.Context) (*seed.Seed, error) {
 	monitor := &network.Monitor{Link: &d.link, Health: d.board.Reporter()}
 	var following errgroup.Group
 	following.Go(func() error { return monitor.Run(waiting) })
-	found, err := home.AwaitSeed(ctx, seed.Find, func(s *seed.Seed) { vetNetwork(ctx, s) }, d.board.Reporter())
+	found, err := home.AwaitSeed(ctx, seed.Find, func(s *seed.Seed) { vetNetwork(context.WithoutCancel(ctx), s) }, d.board.Reporter())
 	stop()
 	err = errors.Join(err, following.Wait(), ctx.Err())
 	// The seed may choose another address.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/nodeinit/nodeinit/pkg/internal/hostconf"
 	"github.com/nodeinit/nodeinit/pkg/internal/netplan"
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
@@ -95,18 +97,18 @@ func (g *gathering) addUser(user hostconf.User, isDefault bool) {
 }
 
 func (g *gathering) finish() {
-	rootKeys := slices.Clone(g.commonKeys)
+	rootKeys := sets.New(g.commonKeys...)
 	for i := range g.Host.Users {
 		user := &g.Host.Users[i]
 		if slices.Contains(g.defaultUsers, user.Name) {
 			user.Keys = append(user.Keys, g.commonKeys...)
 		}
 		if user.Keys = withoutRepeats(user.Keys); user.Sudo {
-			rootKeys = append(rootKeys, user.Keys...)
+			rootKeys.Insert(user.Keys...)
 		}
 	}
 	g.SSHAuthorizedKeys = withoutRepeats(g.SSHAuthorizedKeys)
-	g.Host.RootKeys = slices.DeleteFunc(slices.Clone(g.SSHAuthorizedKeys), func(key string) bool { return !slices.Contains(rootKeys, key) })
+	g.Host.RootKeys = slices.DeleteFunc(slices.Clone(g.SSHAuthorizedKeys), func(key string) bool { return !rootKeys.Has(key) })
 	slices.Sort(g.Ignored)
 	g.Ignored = slices.Compact(g.Ignored)
 	for _, note := range g.notes {

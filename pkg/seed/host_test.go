@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -35,11 +36,13 @@ var hostKeys = map[string]settings{
 	"ntp: {enabled: false, servers: [10.0.0.1]}":                     {},
 	"ca-certs: {remove-defaults: true}":                              {Trust: hostconf.Trust{RemoveDefaults: true}},
 
-	"user: ubuntu\nusers: [default]\nssh_authorized_keys: [k]":                        {RootKeys: keys{"k"}, Users: users{{Name: "ubuntu", Keys: keys{"k"}, Sudo: true}}},
-	"user: {name: pi, sudo: null, shell: /bin/bash, ssh_authorized_keys: [k]}":        {RootKeys: keys{"k"}, Users: users{{Name: "pi", Keys: keys{"k"}, Sudo: true}}},
-	"users: [{name: a, sudo: false, ssh_authorized_keys: [k]}, {name: b, sudo: [x]}]": {Users: users{{Name: "a", Keys: keys{"k"}}, {Name: "b", Sudo: true}}},
-	"users: [{name: root, ssh_authorized_keys: k}, 'a, b']":                           {RootKeys: keys{"k"}, Users: users{{Name: "a", Sudo: true}, {Name: "b", Sudo: true}}},
-	"user: {ssh_authorized_keys: [k]}":                                                {RootKeys: keys{"k"}},
+	"user: ubuntu\nusers: [default]\nssh_authorized_keys: [k]":                                               {RootKeys: keys{"k"}, Users: users{{Name: "ubuntu", Keys: keys{"k"}, Sudo: true}}},
+	"user: {name: pi, sudo: null, shell: /bin/bash, ssh_authorized_keys: [k]}":                               {RootKeys: keys{"k"}, Users: users{{Name: "pi", Keys: keys{"k"}, Sudo: true}}},
+	"users: [{name: a, sudo: false, ssh_authorized_keys: [k]}, {name: b, sudo: ['ALL=(ALL) NOPASSWD:ALL']}]": {Users: users{{Name: "a", Keys: keys{"k"}}, {Name: "b", Sudo: true}}},
+	"users: [{name: root, ssh_authorized_keys: k}, 'a, b']":                                                  {RootKeys: keys{"k"}, Users: users{{Name: "a", Sudo: true}, {Name: "b", Sudo: true}}},
+	"users: {a: {ssh_authorized_keys: [k]}, b: true, c: false}":                                              {RootKeys: keys{"k"}, Users: users{{Name: "a", Keys: keys{"k"}, Sudo: true}, {Name: "b", Sudo: true}}},
+	"write_files: [{path: /etc/x, permissions: 511}]":                                                        file("", 0o777),
+	"user: {ssh_authorized_keys: [k]}":                                                                       {RootKeys: keys{"k"}},
 
 	"write_files: [{path: etc/../etc/x}]":                                                             file("", 0o644),
 	"write_files:\n- path: /etc/x\n  permissions: '0755'\n  content: |2\n     “a”\n":                  file(" “a”\n", 0o755),
@@ -109,10 +112,12 @@ func TestAMistakeCostsOnlyItsKey(t *testing.T) {
 
 func TestWhatIsPassedOverIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"user: {name: pi, passwd: hunter2}":               "no password is set",
-		"write_files: [{path: /usr/bin/x}]":               "/usr/bin/x is not written",
-		"write_files: [{path: /etc/x, source: {uri: u}}]": "nothing is fetched",
-		"ntp: {ntp_client: chrony}":                       "timesyncd",
+		"user: {name: pi, passwd: hunter2}":                    "no password is set",
+		"write_files: [{path: /usr/bin/x}]":                    "/usr/bin/x is not written",
+		"write_files: [{path: /etc/x, source: {uri: u}}]":      "nothing is fetched",
+		"write_files: [{path: /etc/netplan/a.yaml}]":           "as network-config",
+		"user: {name: pi, sudo: 'ALL=(root) /usr/bin/uptime'}": "gives no sudo",
+		"ntp: {ntp_client: chrony}":                            "timesyncd",
 	} {
 		s := parsed(t, texts{"user-data": block + text})
 		if len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0], want) || strings.Contains(s.Warnings[0], "hunter") || len(s.Mistakes)+len(s.Host.Files) > 0 {
@@ -143,6 +148,22 @@ func TestWorkerSeedRefusesTheTokenInAFile(t *testing.T) {
 	s := parsed(t, texts{"user-data": block + "write_files: [{path: /etc/x, encoding: gz+b64, content: " + inBase64(gzipped(token)) + "}]"})
 	_, _, err := s.Derive(seed.ForWorkers)
 	expectError(t, err, "also in write_files")
+}
+
+func TestLongListsAreReadQuickly(t *testing.T) {
+	var words []string
+	for i := range 200_000 {
+		words = append(words, fmt.Sprint("w", i))
+	}
+	began := time.Now()
+	s := parsed(t, texts{
+		"user-data":      block + "users: " + strings.Join(words, ",") + "\nssh_authorized_keys: |\n  " + strings.Join(words, "\n  "),
+		"network-config": "config: [{type: physical, name: a, subnets: [{type: dhcp, dns_search: " + strings.Join(words, " ") + "}]}]",
+	})
+	// Time that grew with the square would be minutes.
+	if took := time.Since(began); len(s.Mistakes) != 2 || len(s.Host.RootKeys) != len(words) || took > 40*time.Second {
+		t.Errorf("after %s: %v", took, s.Mistakes)
+	}
 }
 
 func FuzzCloudInitKeys(f *testing.F) {

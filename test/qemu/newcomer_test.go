@@ -29,6 +29,9 @@ func TestNewcomerGoesFromImageToKubectl(t *testing.T) {
 	c.On(lab.SameAddress, c.Nodes()...)
 	c.WaitExec(lab.Client, inHome+"nodeinit status --seed home | grep -c 'control-plane  yes' | grep -x 3")
 
+	_, err := c.TryExec(lab.Client, "sh", "-c", inHome+"nodeinit flash image.raw.zst n1.raw --seed home --yes")
+	labtest.Fails(t, "flashing the disk of a running VM", err, "shut its VM down")
+
 	laptop("nodeinit kubeconfig --seed home --merge")
 	c.WaitExec(lab.Client, inHome+"kubectl get nodes | grep -c '^pc-n. *Ready' | grep -x 3")
 	t.Log(laptop("kubectl get nodes"))

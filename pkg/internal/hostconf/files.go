@@ -81,6 +81,9 @@ func ReadFiles(v yamlnode.Value, notes *Notes) (files []File, _ error) {
 		case !isUnder(file.Path, writable):
 			notes.add(keys["path"].Errorf("%s is not written, since only %s are writable", file.Path, strings.Join(writable, ", ")))
 			continue
+		case isUnder(file.Path, []string{"/etc/netplan", "/run/netplan"}):
+			notes.add(keys["path"].Errorf("%s is not written: give its content as network-config", file.Path))
+			continue
 		case !keys["source"].IsEmpty():
 			notes.add(keys["source"].Errorf("nothing is fetched: give the file under content"))
 			if keys["content"].Node == nil {
@@ -100,7 +103,7 @@ func isUnder(name string, folders []string) bool {
 }
 
 func readAttributes(keys map[string]yamlnode.Value) (file File, err error) {
-	if file.Path, err = keys["path"].Text(); err != nil {
+	if file.Path, err = keys["path"].PublicText(); err != nil {
 		return File{}, err
 	}
 	file.Path = path.Join("/", file.Path)
@@ -117,8 +120,8 @@ func readAttributes(keys map[string]yamlnode.Value) (file File, err error) {
 	return file, err
 }
 
-// decimalModes are what a tool that went through JSON makes of 0400, 0440, 0600, 0640, 0644, 0660, 0700, 0750 and 0755.
-var decimalModes = []string{"256", "288", "384", "416", "420", "432", "448", "488", "493"}
+// decimalModes are what a tool that went through JSON makes of the common modes, such as 420 of 0644.
+var decimalModes = []int{0o400, 0o440, 0o444, 0o500, 0o550, 0o555, 0o600, 0o640, 0o644, 0o660, 0o664, 0o666, 0o700, 0o750, 0o755, 0o770, 0o775, 0o777}
 
 func readMode(v yamlnode.Value) (uint32, error) {
 	text, err := v.Text()
@@ -126,7 +129,7 @@ func readMode(v yamlnode.Value) (uint32, error) {
 		return defaultMode, err
 	}
 	base := 8
-	if v.Node.Tag == "!!int" && slices.Contains(decimalModes, text) {
+	if n, _ := v.Int(); v.Node.Tag == "!!int" && text[0] != '0' && slices.Contains(decimalModes, n) {
 		base = 10
 	}
 	mode, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), base, 12)

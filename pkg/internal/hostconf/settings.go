@@ -11,7 +11,7 @@ import (
 // Settings is what a seed says about the machine, beyond its name.
 type Settings struct {
 	FQDN string
-	// RootKeys are all of the seed's SSH keys but those of users with `sudo: false`.
+	// RootKeys are all of the seed's SSH keys but those of users without sudo.
 	RootKeys []string
 	Users    []User
 	Timezone string

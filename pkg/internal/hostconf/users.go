@@ -12,7 +12,15 @@ import (
 // KeySpellings has the one with hyphens because older guides do.
 var KeySpellings = []string{"ssh_authorized_keys", "ssh-authorized-keys"}
 
-var userName = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+const maxUsers = 1000
+
+var (
+	userName = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+	// userKeys tell one user's settings from the old mapping of names to users.
+	userKeys = append([]string{"name", "sudo", "groups", "shell", "passwd", "lock_passwd", "ssh_import_id"}, KeySpellings...)
+	// everyCommand is the end of a sudo rule that limits nothing.
+	everyCommand = regexp.MustCompile(`[\s:)=]ALL$`)
+)
 
 // User is an account that logs in by SSH.
 type User struct {
@@ -25,7 +33,12 @@ type User struct {
 // Keys that belong to no account of their own, such as root's, are under the name "".
 // It returns them even beside a mistake, so that a slip in a name locks nobody out.
 func ReadUsers(v yamlnode.Value, notes *Notes) (users []User, mistake error) {
+	tooMany := v.Errorf("more than %d users: keep those who log in", maxUsers)
 	add := func(name yamlnode.Value, settings map[string]yamlnode.Value) {
+		if len(users) >= maxUsers {
+			mistake = cmp.Or(mistake, tooMany)
+			return
+		}
 		user, err := readUser(name, settings, notes)
 		users, mistake = append(users, user), cmp.Or(mistake, err)
 	}
@@ -42,11 +55,12 @@ func ReadUsers(v yamlnode.Value, notes *Notes) (users []User, mistake error) {
 			}
 		case err != nil:
 			mistake = cmp.Or(mistake, err)
-		case slices.ContainsFunc(fields, func(f yamlnode.Field) bool { return f.Name == "name" || !f.IsMapping() && !f.IsEmpty() }):
+		case slices.ContainsFunc(fields, func(f yamlnode.Field) bool { return slices.Contains(userKeys, f.Name) }):
 			add(yamlnode.ByName(fields)["name"], yamlnode.ByName(fields))
 		default:
 			for _, field := range fields {
-				if settings, _ := field.Keys(); field.IsMapping() {
+				if wanted, _ := field.Bool(); field.IsMapping() || wanted {
+					settings, _ := field.Keys() // `name: true` has none.
 					add(field.Key(), settings)
 				}
 			}
@@ -56,8 +70,7 @@ func ReadUsers(v yamlnode.Value, notes *Notes) (users []User, mistake error) {
 }
 
 func readUser(name yamlnode.Value, settings map[string]yamlnode.Value, notes *Notes) (user User, _ error) {
-	sudo, err := settings["sudo"].Bool()
-	user.Sudo = sudo || err != nil || settings["sudo"].IsEmpty()
+	user.Sudo = readSudo(settings["sudo"], notes)
 	for _, key := range KeySpellings {
 		keys, err := ReadKeys(settings[key])
 		if err != nil {
@@ -80,6 +93,20 @@ func readUser(name yamlnode.Value, settings map[string]yamlnode.Value, notes *No
 		user.Name = text
 		return user, nil
 	}
+}
+
+// readSudo takes silence for yes: with no passwords, sudo that asks for one would be none.
+func readSudo(v yamlnode.Value, notes *Notes) bool {
+	if sudo, err := v.Bool(); err == nil {
+		return sudo || v.IsEmpty()
+	}
+	for _, item := range v.List() {
+		if rule, _ := item.Text(); everyCommand.MatchString(rule) {
+			return true
+		}
+	}
+	notes.add(v.Errorf("a rule for some commands gives no sudo: put it in /etc/sudoers.d with write_files"))
+	return false
 }
 
 // ReadKeys reads one SSH key, several on lines of their own, a list, or meta-data's mapping of names to keys.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -50,6 +51,9 @@ func Read(document yamlnode.Value) (*Config, error) {
 	if disabled, _ := keys["config"].Text(); err != nil || len(keys) == 0 || disabled == "disabled" {
 		return nil, err
 	}
+	if weight(document.Node) > maxWeight {
+		return nil, document.Errorf("more than %d values: configure only the interfaces that the node needs", maxWeight)
+	}
 	switch version, err := keys["version"].Text(); {
 	case err != nil:
 		return nil, err
@@ -61,6 +65,21 @@ func Read(document yamlnode.Value) (*Config, error) {
 		return nil, keys["version"].Errorf("%q is not known: use 1 or 2", version)
 	}
 	return readVersion2(document)
+}
+
+// maxWeight leaves room for some hundred VLANs, and bounds the work of comparing each device with each other.
+const maxWeight = 10_000
+
+// weight counts values, and the words within them.
+func weight(node *yaml.Node) int {
+	if node.Alias != nil {
+		return weight(node.Alias)
+	}
+	total := 1 + len(strings.Fields(node.Value))/2
+	for _, child := range node.Content {
+		total += weight(child)
+	}
+	return total
 }
 
 func readVersion2(document yamlnode.Value) (*Config, error) {

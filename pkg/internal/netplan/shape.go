@@ -33,6 +33,8 @@ func mapping(valid fields) shape {
 		switch {
 		case !known:
 			return nil, field.Unknown(slices.Sorted(maps.Keys(valid)))
+		case field.Name == "password" && field.Swallowed():
+			return nil, field.Errorf("YAML takes a value that starts with !, & or # for something else: put it in quotes")
 		case field.IsEmpty():
 			return nil, nil
 		}

@@ -11,6 +11,9 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
 
+// maxNameservers is far more than a resolver tries.
+const maxNameservers = 32
+
 // addressing is what the subnets of version 1 say about one device.
 type addressing struct {
 	DHCP4     bool `yaml:"dhcp4,omitempty"`
@@ -58,19 +61,19 @@ func (r *reader) subnet(entry yamlnode.Value, a *addressing) {
 	for _, route := range keys["routes"].List() {
 		a.addRoute(r.route(route))
 	}
-	r.addNameservers(a, keys["dns_nameservers"], keys["dns_search"])
+	a.addNameservers(r.words(keys["dns_nameservers"], address), r.words(keys["dns_search"], domain))
 }
 
-func (r *reader) addNameservers(a *addressing, servers, search yamlnode.Value) {
+func (a *addressing) addNameservers(servers, search []string) {
 	add := func(to *[]string, more []string) {
 		for _, item := range more {
-			if !slices.Contains(*to, item) {
+			if len(*to) < maxNameservers && !slices.Contains(*to, item) {
 				*to = append(*to, item)
 			}
 		}
 	}
-	add(&a.Nameservers.Addresses, r.words(servers, address))
-	add(&a.Nameservers.Search, r.words(search, domain))
+	add(&a.Nameservers.Addresses, servers)
+	add(&a.Nameservers.Search, search)
 }
 
 // network joins an address with the netmask or prefix beside it. With neither, the family's default length holds.
@@ -132,11 +135,11 @@ func (a *addressing) holds(gateway string) bool {
 func (r *reader) share(entry yamlnode.Value, devices []*converted) {
 	keys := r.keys(entry)
 	if kind, _ := keys["type"].Text(); kind == "nameserver" {
-		only := optional(r, keys["interface"], linkName)
+		only, servers, search := optional(r, keys["interface"], linkName), r.words(keys["address"], address), r.words(keys["search"], domain)
 		for _, d := range devices {
 			// As in cloud-init, a lease brings its own.
 			if d.name == only || only == "" && len(d.Addresses) > 0 {
-				r.addNameservers(&d.addressing, keys["address"], keys["search"])
+				d.addNameservers(servers, search)
 			}
 		}
 		return

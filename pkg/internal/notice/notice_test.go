@@ -1,9 +1,11 @@
 package notice
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,6 +56,22 @@ func TestStatusFileIsWrittenOnlyOnLastingChange(t *testing.T) {
 		pass("stuck", writeEvery+patience)
 		if got := written.Get(); len(got) > 160 || got[len(got)-1] != (Notice{Phase: "stuck"}).String() {
 			t.Errorf("a day of flapping made %d writes, the last %q", len(got), got[len(got)-1])
+		}
+	})
+}
+
+func TestStatusFileIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var tries atomic.Int32
+		file := StatusFile{Notice: new(watch.Value[Notice]), Store: func(string) error {
+			if tries.Add(1) < 3 {
+				return errors.New("busy")
+			}
+			return nil
+		}}
+		go func() { _ = file.Run(t.Context()) }()
+		if time.Sleep(time.Hour); tries.Load() != 3 {
+			t.Errorf("got %d tries", tries.Load())
 		}
 	})
 }

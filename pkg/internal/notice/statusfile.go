@@ -39,8 +39,9 @@ func (s *StatusFile) Run(ctx context.Context) error {
 		}
 		if err := s.Store(text); err != nil {
 			slog.Warn("cannot write status.txt", "error", err)
+		} else {
+			stored = text
 		}
-		stored = text
 	}
 	return nil
 }

@@ -18,12 +18,13 @@ const (
 )
 
 var (
-	token = regexp.MustCompile(`(?i)niw?1-[a-z2-7]{20,}`)
+	token    = regexp.MustCompile(`(?i)niw?1-[a-z2-7]{20,}`)
+	urlLogin = regexp.MustCompile(`://[^/\s@]+@`)
 	// The text of a key, on one line or with its line ends escaped.
 	privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`)
 )
 
-// Redactor removes any token, private keys, and the secrets that it was given.
+// Redactor removes any token, private keys, the logins in URLs, and the secrets that it was given.
 type Redactor struct{ known *strings.Replacer }
 
 // New returns a Redactor that knows these secrets.
@@ -67,6 +68,9 @@ func (r Redactor) copy(to io.Writer, lines *bufio.Reader) error {
 		}
 		if strings.Contains(text, "1-") {
 			text = token.ReplaceAllString(text, placeholder)
+		}
+		if strings.Contains(text, "@") {
+			text = urlLogin.ReplaceAllString(text, "://"+placeholder+"@")
 		}
 		if text = r.known.Replace(text); ended {
 			text += "\n"

@@ -11,6 +11,7 @@ func TestText(t *testing.T) {
 	for text, want := range map[string]string{
 		"about nothing\n":                          "about nothing\n",
 		"a NIW1-" + strings.Repeat("X", 60) + " b": "a [redacted] b",
+		"s=https://me:pw@example.net/a@b":          "s=https://[redacted]@example.net/a@b",
 		"hunter2 too, hunter2":                     "[redacted], [redacted]",
 		`key="` + begin + `\nMHc\n` + end + `" b`:  `key="[redacted]" b`,
 		"a " + begin + "\nMHc\n" + end + "\nb\n":   "a [redacted]\n[redacted]\n[redacted]\nb\n",

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,8 +55,10 @@ func runCommand(ctx context.Context, args ...string) error {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	if output, err := cmd.CombinedOutput(); err != nil {
-		firstLine, _, _ := strings.Cut(strings.TrimSpace(string(output)), "\n")
-		return fmt.Errorf("%s: %w: %s", filepath.Base(args[0]), err, firstLine)
+		// netplan warns first, and quotes its input last.
+		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+		first := slices.IndexFunc(lines, func(line string) bool { return line != "" && !strings.Contains(line, "WARNING") })
+		return fmt.Errorf("%s: %w: %s", filepath.Base(args[0]), err, lines[max(first, 0)])
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -26,30 +27,44 @@ const (
 	// appliedFile is written last, so a daemon that dies half-way starts again.
 	appliedFile = "run/nodeinit/network/applied.yaml"
 	adapterPoll = 5 * time.Second
+	// lateAdapters is how long an optional adapter on USB is given to appear.
+	lateAdapters = 2 * time.Minute
 )
 
 // CheckNetwork has netplan's generator judge a configuration, in a folder of its own.
+// A trial that cannot be made is not held against the seed.
 func CheckNetwork(ctx context.Context, config *netplan.Config) error {
+	err := tryGenerator(ctx, config)
+	if err == nil {
+		return nil
+	}
+	// The generator names its own file, which the user has never seen.
+	text := redact.New(config.Passwords()...).Text(err.Error())
+	if _, reason, refused := strings.Cut(text, "Error in network definition: "); refused {
+		return errors.New("netplan refuses it: " + reason)
+	}
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran && exit.Exited() && !strings.Contains(text, "cannot create") {
+		return errors.New("netplan refuses it: " + text)
+	}
+	slog.Warn("cannot check the network's configuration", "error", text)
+	return nil
+}
+
+func tryGenerator(ctx context.Context, config *netplan.Config) error {
 	file, _, err := config.ForMachine(nil)
 	if err != nil {
 		return err
 	}
 	folder, err := os.MkdirTemp("", "netplan-")
 	if err != nil {
-		slog.Warn("cannot check the network's configuration", "error", err)
-		return nil
+		return err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	trial := system{root: folder}
 	if _, err := trial.put(netplanFile, file, 0o600); err != nil {
 		return err
 	}
-	if err := runCommand(ctx, generator, "--root-dir", folder); err != nil {
-		// The generator names its own file, which the user has never seen.
-		_, reason, _ := strings.Cut(err.Error(), "Error in network definition: ")
-		return fmt.Errorf("netplan refuses it: %s", redact.New(config.Passwords()...).Text(cmp.Or(reason, err.Error())))
-	}
-	return nil
+	return runCommand(ctx, generator, "--root-dir", folder)
 }
 
 // Network applies the seed's network-config. Adapters that it does not name keep the image's DHCP.
@@ -58,11 +73,13 @@ type Network struct {
 	Health *health.Reporter
 
 	settled bool
+	// configured holds the indexes of the links that a later pass leaves alone.
+	configured []int
 }
 
 // Apply leaves the network alone if it has this configuration already.
 func (n *Network) Apply(ctx context.Context) {
-	if n.settled = n.Config == nil; n.settled {
+	if n.Config == nil {
 		return
 	}
 	links, err := physicalLinks()
@@ -72,7 +89,12 @@ func (n *Network) Apply(ctx context.Context) {
 		file, absent, err = n.Config.ForMachine(adaptersOf(links))
 	}
 	if err == nil {
-		err = thisMachine.setNetwork(ctx, file, links)
+		err = thisMachine.setNetwork(ctx, file, slices.DeleteFunc(slices.Clone(links), n.isConfigured))
+	}
+	for _, link := range links {
+		if err == nil && !n.isConfigured(link) {
+			n.configured = append(n.configured, link.Attrs().Index)
+		}
 	}
 	switch {
 	case err != nil:
@@ -82,13 +104,16 @@ func (n *Network) Apply(ctx context.Context) {
 	default:
 		n.Health.Clear()
 	}
-	// An optional adapter on USB may yet appear, and be the only one.
 	n.settled = err == nil && len(absent) == 0 && len(links) > 0
+}
+
+func (n *Network) isConfigured(link netlink.Link) bool {
+	return slices.Contains(n.configured, link.Attrs().Index)
 }
 
 // Run waits for adapters that are late.
 func (n *Network) Run(ctx context.Context) error {
-	for !n.settled && watch.Wait(ctx, adapterPoll) {
+	for began := time.Now(); n.Config != nil && (!n.settled || time.Since(began) < lateAdapters) && watch.Wait(ctx, adapterPoll); {
 		n.Apply(ctx)
 	}
 	return nil
@@ -148,9 +173,13 @@ func (s system) setNetwork(ctx context.Context, file []byte, links []netlink.Lin
 	if s.has("run/systemd/system/netplan-regdom.service") {
 		networkd = append(networkd, "netplan-regdom.service")
 	}
-	// Whatever failed, and even if the daemon is stopping, the machine must not stay without its network.
-	if err = errors.Join(err, s.run(context.WithoutCancel(ctx), append([]string{"systemctl", "--no-block", "start"}, networkd...)...)); err != nil {
-		return err
+	// Trying again would take the links down again, for a fault that may last.
+	if err != nil {
+		slog.Warn("cannot prepare every adapter", "error", err)
+	}
+	// Even if the daemon is stopping, the machine must not stay without its network.
+	if err := s.run(context.WithoutCancel(ctx), append([]string{"systemctl", "--no-block", "start"}, networkd...)...); err != nil || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
 	}
 	_, err = s.put(appliedFile, file, 0o600)
 	return err

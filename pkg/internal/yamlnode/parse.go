@@ -105,7 +105,10 @@ func syntaxError(file, text string, err error) error {
 	}
 	lineOf := func(offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 	remedy := "check the indentation, colons and quotes around there"
-	if at := tabIndent.FindStringIndex(text); at != nil {
+	if strings.HasPrefix(cause, "unknown anchor") {
+		// Its name may be a password.
+		cause, remedy = "unknown anchor", "put a value that starts with * in quotes"
+	} else if at := tabIndent.FindStringIndex(text); at != nil {
 		remedy = fmt.Sprintf("indent with spaces, as line %d has a tab", lineOf(at[0]))
 	} else if at := curlyValue.FindStringIndex(text); at != nil {
 		remedy = fmt.Sprintf("replace the curly quotes on line %d with straight ones", lineOf(at[0]))

@@ -65,8 +65,17 @@ func (v Value) Keys() (map[string]Value, error) {
 
 // Unknown returns the error for a key that is none of the valid ones.
 func (f Field) Unknown(valid []string) error {
+	if name, _, joined := strings.Cut(f.Name, ":"); joined {
+		// What follows is the value, which may be a password.
+		return f.KeyErrorf("put a space after the colon of %q", name)
+	}
 	nearest, _ := Nearest(f.Name, valid...)
 	return f.KeyErrorf("unknown key %q: the nearest valid key is %q", f.Name, nearest)
+}
+
+// Swallowed reports whether what was typed as the value has been read as a tag, an anchor or a comment.
+func (f Field) Swallowed() bool {
+	return !strings.HasPrefix(f.Node.Tag, "!!") || f.IsEmpty() && f.Node.Style == 0 && f.Node.Anchor+f.Node.LineComment+f.key.Node.LineComment != ""
 }
 
 // TextNode returns a scalar that stays text, whatever it looks like.

@@ -46,7 +46,7 @@ func openDisk(path string) (disk *os.File, size int64, model string, _ error) {
 	return disk, size, model, err
 }
 
-func checkFileUnused(string) error { return nil }
+func checkFileUnused(path string) error { return checkUnlocked(path) }
 
 func (m medium) Settle() error {
 	if info, err := m.Stat(); err != nil || !info.Mode().IsRegular() {

@@ -65,7 +65,7 @@ func checkFileUnused(path string) error {
 			return fmt.Errorf("%s is in use as /dev/%s: unmount and detach it first", path, strings.Split(backing, "/")[3])
 		}
 	}
-	return err
+	return errors.Join(err, checkUnlocked(path))
 }
 
 func (m medium) Settle() error {

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
+	"github.com/nodeinit/nodeinit/cmd/nodeinit/internal/replace"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
@@ -55,19 +55,12 @@ func Write(ctx context.Context, image *Image, files seed.Files, target *Target, 
 	if target.disk != nil {
 		return copier{ctx, medium{target.disk}, false}.fill(content, image.Size, report)
 	}
-
-	file, err := os.CreateTemp(filepath.Dir(target.Path), "."+filepath.Base(target.Path)+".*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	if err = file.Truncate(target.Size); err == nil {
-		err = copier{ctx, medium{file}, true}.fill(content, image.Size, report)
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), target.Path)
+	return replace.File(target.Path, func(file *os.File) error {
+		if err := file.Truncate(target.Size); err != nil {
+			return err
+		}
+		return copier{ctx, medium{file}, true}.fill(content, image.Size, report)
+	})
 }
 
 type copier struct {

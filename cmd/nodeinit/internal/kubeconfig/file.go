@@ -6,21 +6,25 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodeinit/nodeinit/cmd/nodeinit/internal/replace"
 )
 
-// DefaultPath returns the first file that kubectl reads.
-func DefaultPath() (string, error) {
-	for _, path := range filepath.SplitList(os.Getenv("KUBECONFIG")) {
-		if path != "" {
-			return path, nil
-		}
+// DefaultPaths returns the files that kubectl reads, of which there is at least one.
+func DefaultPaths() ([]string, error) {
+	if paths := slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" }); len(paths) > 0 {
+		return paths, nil
 	}
 	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".kube", "config"), err
+	return []string{filepath.Join(home, ".kube", "config")}, err
 }
 
-// MergeInto replaces the file at path in one step, or makes it. Only its owner can read the result.
-func MergeInto(path string, fresh []byte) (Result, error) {
+// MergeInto replaces the file at path in one step, or makes it. It hides nothing
+// of the later files, which kubectl reads after that one.
+func MergeInto(path string, fresh []byte, later ...string) (Result, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return Result{}, err
 	}
@@ -43,18 +47,20 @@ func MergeInto(path string, fresh []byte) (Result, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Result{}, err
 	}
-	merged, result, err := merge(existing, fresh)
+	var others []*yaml.Node
+	for _, other := range later {
+		// kubectl skips one that is missing, and reports one that is broken.
+		text, _ := os.ReadFile(other)
+		if document, _ := parse(text); document != nil {
+			others = append(others, document.Content[0])
+		}
+	}
+	merged, result, err := merge(existing, fresh, others)
 	if err != nil {
 		return Result{}, err
 	}
-	next, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return Result{}, err
-	}
-	defer func() { _ = os.Remove(next.Name()) }()
-	_, err = next.Write(merged)
-	if err = errors.Join(err, keepOwner(next, path), next.Sync(), next.Close()); err != nil {
-		return Result{}, err
-	}
-	return result, os.Rename(next.Name(), path)
+	return result, replace.File(path, func(next *os.File) error {
+		_, err := next.Write(merged)
+		return err
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -22,7 +23,7 @@ type Result struct {
 var lists = []string{"clusters", "users", "contexts"}
 
 // merge takes a fresh file with one entry in each list, all of one name.
-func merge(existing, fresh []byte) ([]byte, Result, error) {
+func merge(existing, fresh []byte, others []*yaml.Node) ([]byte, Result, error) {
 	added, err := parse(fresh)
 	if err != nil {
 		return nil, Result{}, err
@@ -37,14 +38,12 @@ func merge(existing, fresh []byte) ([]byte, Result, error) {
 	ours := added.Content[0]
 	wanted := at(ours, "current-context").Value
 	if document == nil {
-		if len(existing) > 0 {
-			existing = append(existing, '\n')
-		}
-		return slices.Concat(existing, fresh), Result{wanted, true}, nil
+		return merge(append(existing, "\napiVersion: v1\nkind: Config\n"...), fresh, others)
 	}
 
 	theirs, name := document.Content[0], wanted
-	for n := 2; !isFree(theirs, name, at(ours, "clusters").Content[0]); n++ {
+	all := append([]*yaml.Node{theirs}, others...)
+	for n := 2; slices.ContainsFunc(all, func(file *yaml.Node) bool { return !isFree(file, name, at(ours, "clusters").Content[0]) }); n++ {
 		name = fmt.Sprintf("%s-%d", wanted, n)
 	}
 	context := at(at(ours, "contexts").Content[0], "context")
@@ -59,7 +58,9 @@ func merge(existing, fresh []byte) ([]byte, Result, error) {
 			update(old, entry)
 		}
 	}
-	if current := at(theirs, "current-context"); current.Value == "" || current.Tag == "!!null" {
+	current := currentContext(all)
+	if current == "" {
+		current = name
 		set(theirs, "current-context", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name})
 	}
 
@@ -68,7 +69,16 @@ func merge(existing, fresh []byte) ([]byte, Result, error) {
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
 	err = errors.Join(encoder.Encode(document), encoder.Close())
-	return text.Bytes(), Result{name, at(theirs, "current-context").Value == name}, err
+	return text.Bytes(), Result{name, current == name}, err
+}
+
+func currentContext(files []*yaml.Node) string {
+	for _, file := range files {
+		if current := at(file, "current-context"); current.Value != "" && current.Tag != "!!null" {
+			return current.Value
+		}
+	}
+	return ""
 }
 
 // parse returns nil for a file with nothing but comments.
@@ -112,6 +122,10 @@ func update(old, fresh *yaml.Node) {
 			update(inner, pair[1])
 		} else {
 			set(old, pair[0].Value, pair[1])
+		}
+		// kubectl refuses a key's data beside its file.
+		if file, isData := strings.CutSuffix(pair[0].Value, "-data"); isData {
+			old.Content = slices.Concat(slices.DeleteFunc(slices.Collect(slices.Chunk(old.Content, 2)), func(p []*yaml.Node) bool { return p[0].Value == file })...)
 		}
 	}
 }

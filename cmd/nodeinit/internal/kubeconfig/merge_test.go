@@ -53,14 +53,14 @@ func TestMergeKeepsTheRest(t *testing.T) {
 		must(t, err)
 		context := file.Contexts[wantName]
 		if got != (Result{Context: wantName}) || file.CurrentContext != "work" ||
-			string(file.Clusters[context.Cluster].CertificateAuthorityData) != ca || string(file.AuthInfos[context.AuthInfo].ClientKeyData) != key {
+			string(file.Clusters[context.Cluster].CertificateAuthorityData) != ca || file.AuthInfos[context.AuthInfo].ClientKey+string(file.AuthInfos[context.AuthInfo].ClientKeyData) != key {
 			t.Fatalf("got %+v in %+v", got, file)
 		}
 		text, _ := os.ReadFile(target)
 		return string(text)
 	}
 	text := merge("first", "a", "home")
-	must(t, os.WriteFile(target, []byte(strings.Replace(text, "user: home", "user: home, namespace: mine", 1)), 0o600))
+	must(t, os.WriteFile(target, []byte(strings.NewReplacer("user: home", "user: home, namespace: mine", "client-key-data", "client-key").Replace(text)), 0o600))
 	merge("first", "b", "home")
 	merge("another cluster of that name", "c", "home-2")
 	text = merge("another cluster of that name", "d", "home-2")
@@ -72,6 +72,18 @@ func TestMergeKeepsTheRest(t *testing.T) {
 	left, _ := os.ReadDir(dir)
 	if info, _ := os.Stat(target); info.Mode() != 0o600 || len(left) != 2 {
 		t.Errorf("got %v and %v", info.Mode(), left)
+	}
+}
+
+func TestMergeHidesNothingOfALaterFile(t *testing.T) {
+	first, later := filepath.Join(t.TempDir(), "first"), filepath.Join(t.TempDir(), "later")
+	must(t, os.WriteFile(later, fresh("theirs", "key"), 0o600))
+	got, err := MergeInto(first, fresh("ours", "key"), "missing", later)
+	must(t, err)
+	seen, err := (&clientcmd.ClientConfigLoadingRules{Precedence: []string{first, later}}).Load()
+	must(t, err)
+	if got != (Result{Context: "home-2"}) || seen.CurrentContext != "home" || string(seen.Clusters["home"].CertificateAuthorityData) != "theirs" {
+		t.Errorf("got %+v in %+v", got, seen)
 	}
 }
 

@@ -1,13 +1,13 @@
 //go:build unix
 
-package kubeconfig
+package replace
 
 import (
 	"os"
 	"syscall"
 )
 
-// keepOwner keeps a merge under sudo from taking the file from its user.
+// keepOwner keeps a command under sudo from taking the file from its user.
 func keepOwner(next *os.File, path string) error {
 	if info, err := os.Stat(path); err == nil && os.Geteuid() == 0 {
 		owner := info.Sys().(*syscall.Stat_t)
