@@ -96,7 +96,7 @@ locals {
     amd64 = {
       debian        = "amd64"
       kernel        = "linux-image-amd64"
-      part_packages = ["grub-efi-amd64-bin", "grub-pc-bin"]
+      part_packages = ["grub-efi-amd64-bin", "grub-pc-bin", "wireless-regdb"]
       efi_platform  = "x86_64-efi"
       efi_loader    = "BOOTX64.EFI"
       consoles      = ["ttyS0"]

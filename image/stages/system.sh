@@ -57,10 +57,12 @@ add_kernel_modules() {
 # Only the Pis' Wi-Fi chips, and the table of the channels that each country allows.
 add_wifi_firmware() {
 	local parts=$WORK/base-$ARCH/parts image=$PWD
-	[ -d "$parts/usr/lib/firmware/brcm" ] || return 0
-	(cd "$parts" && cp -a --parents -t "$image" usr/lib/firmware/*/*fmac434{30,55,56}-sdio.* usr/share/doc/{firmware-brcm80211,raspi-firmware,wireless-regdb}/copyright)
-	cp "$parts/usr/lib/firmware/regulatory.db-debian" usr/lib/firmware/regulatory.db
-	cp "$parts/usr/lib/firmware/regulatory.db.p7s-debian" usr/lib/firmware/regulatory.db.p7s
+	if [ -d "$parts/usr/lib/firmware/brcm" ]; then
+		(cd "$parts" && cp -a --parents -t "$image" usr/lib/firmware/*/*fmac434{30,55,56}-sdio.* usr/share/doc/{firmware-brcm80211,raspi-firmware}/copyright)
+	fi
+	install -Dm644 -t usr/share/doc/wireless-regdb "$parts/usr/share/doc/wireless-regdb/copyright"
+	install -Dm644 "$parts/usr/lib/firmware/regulatory.db-debian" usr/lib/firmware/regulatory.db
+	install -Dm644 "$parts/usr/lib/firmware/regulatory.db.p7s-debian" usr/lib/firmware/regulatory.db.p7s
 }
 
 make_system() (
