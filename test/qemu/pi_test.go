@@ -57,7 +57,7 @@ func TestAPi3StartsGRUBWhichCountsTheTry(t *testing.T) {
 	}
 	powerOff()
 	_ = pi.Wait() // It ends by being killed.
-	labtest.Contains(t, "the console", console.String(), "U-Boot 20")
+	labtest.Contains(t, "the console", console.String(), "Booting bootflow")
 	labtest.Contains(t, "the console", console.String(), counted)
 	labtest.Contains(t, "the counter", run("mtype", "-i", efi, "::grub/grubenv"), "a_tries=2")
 }
