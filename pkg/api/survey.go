@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"sync"
@@ -37,9 +38,10 @@ type Stray struct {
 // their answers. Unlike Status, it does not depend on any one node, or on a leader.
 func (c *Client) Survey(ctx context.Context, hosts ...string) Survey {
 	var (
-		calls   []distress.Call
-		heard   []netip.Addr
-		hearing sync.WaitGroup
+		calls     []distress.Call
+		heard     []netip.Addr
+		beaconErr error
+		hearing   sync.WaitGroup
 	)
 	var addresses []netip.Addr
 	for _, host := range slices.Concat(hosts, c.config.Peers) {
@@ -49,7 +51,7 @@ func (c *Client) Survey(ctx context.Context, hosts ...string) Survey {
 	}
 	// A machine that cannot listen on its own networks can still ask those that are named.
 	hearing.Go(func() { calls, _ = distress.Listen(ctx, addresses...) })
-	hearing.Go(func() { heard, _ = beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKey) })
+	hearing.Go(func() { heard, beaconErr = beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKey) })
 	hearing.Wait()
 
 	hosts = slices.Clone(hosts)
@@ -60,7 +62,16 @@ func (c *Client) Survey(ctx context.Context, hosts ...string) Survey {
 	if len(status.Nodes) == 0 {
 		status = c.gather(ctx, c.namedHosts())
 	}
-	return Survey{Status: status, Strays: straysOf(calls, c.config.Cluster, status)}
+	strays := straysOf(calls, c.config.Cluster, status)
+	if stranger, ok := errors.AsType[beacon.StrangerError](beaconErr); ok && len(status.Nodes)+len(strays) == 0 {
+		// A cluster that is well makes no call of distress, and it may be this seed that is wrong.
+		strays = append(strays, Stray{Address: stranger.Address.String(), Condition: Condition{
+			Code:   string(health.WrongToken),
+			Cause:  "it is in a cluster of this name, with another token than this seed's",
+			Remedy: "Use the seed that the machines were given.",
+		}})
+	}
+	return Survey{Status: status, Strays: strays}
 }
 
 // gather asks a few hosts, and then those that the answers do not speak for.

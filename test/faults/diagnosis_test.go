@@ -28,6 +28,10 @@ func TestDiagnosisWorksWhileEtcdAndKubernetesAreDown(t *testing.T) {
 	labtest.Contains(t, "a seed made after the founding", sh(c, lab.Client, "nodeinit seed build -o more 2>&1"), "has been founded")
 	labtest.Contains(t, "that seed", c.Nodeinit("seed", "check", "more"), "this seed only joins")
 
+	c.Nodeinit("init", "--cluster", config.Cluster, "--nodes", "1", "-o", "mistaken")
+	_, err = c.TryNodeinit("doctor", "--seed", "mistaken")
+	labtest.Fails(t, "doctor with another token", err, "another token than this seed's")
+
 	c.Off("n2", "n3")
 	c.WaitExplained("n1", "NoQuorum", "")
 	_, err = c.TryNodeinit("doctor")

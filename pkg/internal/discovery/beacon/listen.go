@@ -25,7 +25,7 @@ const (
 
 // Listen asks on every IPv4 network of this machine and returns the nodes that
 // answer within a second, voters first. Silence is no error. If all that answer
-// have another token, the error wraps ErrWrongKey and names one.
+// have another token, the error is a StrangerError.
 func Listen(ctx context.Context, clusterName string, key []byte) ([]netip.Addr, error) {
 	codec, err := NewCodec(clusterName, key)
 	if err != nil {
@@ -69,11 +69,20 @@ func Listen(ctx context.Context, clusterName string, key []byte) ([]netip.Addr, 
 			return cmp.Or(cmp.Compare(standings[b], standings[a]), a.Compare(b))
 		}), nil
 	case stranger.IsValid():
-		return nil, fmt.Errorf("%s sent %w; use the seed that the machines were given", stranger, ErrWrongKey)
+		return nil, StrangerError{stranger}
 	default:
 		return nil, ctx.Err()
 	}
 }
+
+// StrangerError names a machine that has the cluster's name and another token.
+type StrangerError struct{ Address netip.Addr }
+
+func (e StrangerError) Error() string {
+	return fmt.Sprintf("%s sent %v; use the seed that the machines were given", e.Address, ErrWrongKey)
+}
+
+func (StrangerError) Unwrap() error { return ErrWrongKey }
 
 type answer struct {
 	address   netip.Addr
