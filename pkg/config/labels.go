@@ -114,7 +114,7 @@ func taint(v yamlnode.Value) (t Taint, err error) {
 		if !known {
 			return t, field.Unknown([]string{"key", "value", "effect"})
 		}
-		if *target, err = field.Value.PublicText(); err != nil {
+		if *target, err = field.PublicText(); err != nil {
 			return t, err
 		}
 	}

@@ -30,9 +30,7 @@ type StatusFile struct {
 func (s *StatusFile) Run(ctx context.Context) error {
 	writes := rate.NewLimiter(rate.Every(writeEvery), writeBurst)
 	for stored := ""; writes.Wait(ctx) == nil; {
-		if _, err := s.Notice.Await(ctx, func(n Notice) bool { return n.String() != stored }); err != nil {
-			break
-		}
+		_, _ = s.Notice.Await(ctx, func(n Notice) bool { return n.String() != stored }) // It fails only with ctx.
 		text := s.settled(ctx).String()
 		if ctx.Err() != nil || text == stored {
 			continue
