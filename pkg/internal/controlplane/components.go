@@ -111,7 +111,7 @@ func (c *Components) converge(ctx context.Context, self peer.Report, assignment 
 		return health.Condition{
 			Code:   health.APIServerNotReady,
 			Cause:  "this node's API server is not ready",
-			Remedy: "It takes a while to start. If this lasts, see `journalctl -u kube-apiserver` on the node.",
+			Remedy: "It takes a while to start. If this lasts, see `nodeinit logs NODE kube-apiserver`.",
 		}
 	}
 	return health.Condition{}

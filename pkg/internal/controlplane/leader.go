@@ -60,7 +60,7 @@ func (l *Leader) lead(ctx context.Context) error {
 			l.Health.Set(health.Condition{
 				Code:   health.EtcdFailing,
 				Cause:  "this node leads etcd but cannot use its records: " + err.Error(),
-				Remedy: "It is tried again. If this lasts, see `journalctl -u nodeinit-etcd` on the node.",
+				Remedy: "It is tried again. If this lasts, see `nodeinit logs NODE etcd`.",
 			})
 		}
 		if !watch.Wait(ctx, time.Second) {

@@ -73,8 +73,8 @@ type Network struct {
 	Health *health.Reporter
 
 	settled bool
-	// configured holds the indexes of the links that a later pass leaves alone.
-	configured []int
+	// configured holds the links that a later pass leaves alone. One that udev renames late counts as new.
+	configured []string
 }
 
 // Apply leaves the network alone if it has this configuration already.
@@ -93,7 +93,7 @@ func (n *Network) Apply(ctx context.Context) {
 	}
 	for _, link := range links {
 		if err == nil && !n.isConfigured(link) {
-			n.configured = append(n.configured, link.Attrs().Index)
+			n.configured = append(n.configured, link.Attrs().Name)
 		}
 	}
 	switch {
@@ -108,7 +108,7 @@ func (n *Network) Apply(ctx context.Context) {
 }
 
 func (n *Network) isConfigured(link netlink.Link) bool {
-	return slices.Contains(n.configured, link.Attrs().Index)
+	return slices.Contains(n.configured, link.Attrs().Name)
 }
 
 // Run waits for adapters that are late.

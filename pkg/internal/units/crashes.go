@@ -36,7 +36,7 @@ func Condition(err error) health.Condition {
 	}
 	remedy := "It is tried again. If this lasts, reboot the machine."
 	if loop, ok := errors.AsType[*CrashLoop](err); ok {
-		remedy = fmt.Sprintf("It is restarted until it runs. See why with `journalctl -u %s` on the node.", loop.Unit)
+		remedy = fmt.Sprintf("It is restarted until it runs. See why with `nodeinit logs NODE %s`.", loop.Unit)
 	}
 	return health.Condition{Code: health.UnitFailing, Cause: err.Error(), Remedy: remedy}
 }

@@ -159,6 +159,6 @@ func notReady(why string) health.Condition {
 	return health.Condition{
 		Code:   health.NodeNotReady,
 		Cause:  fmt.Sprintf("the node is not Ready: %s", why),
-		Remedy: "This passes as a node starts. If it lasts, see `journalctl -u kubelet -u flannel -u kube-proxy` on the node.",
+		Remedy: "This passes as a node starts. If it lasts, see `nodeinit logs NODE` for kubelet, flannel or kube-proxy.",
 	}
 }
