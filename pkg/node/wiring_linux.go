@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"log/slog"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -35,16 +36,17 @@ import (
 
 // daemon is what the parts share. Each value has one writer, but for self, where each field has.
 type daemon struct {
-	version string
-	bootID  string
-	seed    *seed.Seed
-	memory  bootstrap.Memory
-	keys    *pki.Keyring
-	client  *peer.Client
-	clock   bootstrap.Clock
-	board   health.Board
-	units   units.Manager
-	library images.Library
+	version  string
+	bootID   string
+	seed     *seed.Seed
+	memory   bootstrap.Memory
+	keys     *pki.Keyring
+	client   *peer.Client
+	clock    bootstrap.Clock
+	slowness cluster.Slowness
+	board    health.Board
+	units    units.Manager
+	library  images.Library
 
 	clusterName  watch.Value[string]
 	link         watch.Value[network.Link]
@@ -100,6 +102,9 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.slowness = host.MeasureSlowness(); d.slowness > 1 {
+		slog.Info("this machine is slow, and waits longer for answers", "factor", int(d.slowness))
+	}
 	abilities := host.Detect()
 	if d.clock.Synced = host.ClockSynced; abilities.SetClock {
 		d.clock.Step = host.StepClock
@@ -141,12 +146,12 @@ func (d *daemon) membership() []runner {
 		},
 		&bootstrap.Doors{Seed: config, Assignment: &d.assignment, Contact: &d.contact, Addresses: &doors},
 		&bootstrap.Survey{
-			Client: d.client, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact,
+			Client: d.client, Slowness: d.slowness, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact,
 			Hints: &hints, Doors: &doors, Surroundings: &d.surroundings,
 		},
 		&bootstrap.Neighbours{Cluster: config.Cluster, Self: &d.self, Surroundings: &d.surroundings, Strangers: &strangers, Health: d.board.Reporter()},
 		&bootstrap.Joiner{
-			Home: home, Seed: config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Membership: d.memory.Membership,
+			Home: home, Seed: config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Slowness: d.slowness, Membership: d.memory.Membership,
 			Self: &d.self, Surroundings: &d.surroundings, Assignment: &d.assignment, Contact: &d.contact, Health: d.board.Reporter(),
 		},
 		&bootstrap.Rebooter{Units: &d.units, Boot: d.bootID, Assignment: &d.assignment},
@@ -169,7 +174,7 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 		&d.library,
 		&images.Preloader{Library: &d.library, Images: d.seed.Config.Images, Imported: &imported, Health: d.board.Reporter()},
 		&images.Importer{Socket: kube.ContainerdSocket, Dir: imagesDir, Imported: &imported, Health: d.board.Reporter()},
-		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Target: &target, Ready: &d.readyServers},
+		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Slowness: d.slowness, Target: &target, Ready: &d.readyServers},
 		&worker.Worker{
 			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Client: d.client, Units: &d.units,
 			Link: &d.link, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported,

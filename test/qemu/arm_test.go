@@ -30,8 +30,12 @@ func TestThreeArchitecturesRunOneTag(t *testing.T) {
 
 	c.Apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: app, namespace: default}, spec: {selector: {matchLabels: {app: app}},
 		template: {metadata: {labels: {app: app}}, spec: {containers: [{name: main, image: %q, resources: {limits: {memory: 32Mi}}}]}}}}`, server.Host+"/app:1"))
-	c.WaitKubectl("5", "get", "daemonset", "app", "-o", "jsonpath={.status.numberReady}")
-	for node, machine := range map[string]string{"n2": "x86_64", "n4": "aarch64", "n5": "armv7l"} {
+	for _, each := range [][2]string{{"n2", "x86_64"}, {"n4", "aarch64"}, {"n5", "armv7l"}} {
+		node, machine := each[0], each[1]
+		if node == "n5" {
+			c.Off("n4") // The slower of the two needs the host's time.
+		}
+		c.WaitKubectl("Running", "get", "pods", "-l", "app=app", "--field-selector", "spec.nodeName="+node, "-o", "jsonpath={.items[*].status.phase}")
 		pod := c.Kubectl("get", "pods", "-l", "app=app", "--field-selector", "spec.nodeName="+node, "-o", "jsonpath={.items[0].metadata.name}")
 		labtest.Equal(t, node+"'s pod", c.Kubectl("exec", pod, "--", "uname", "-m"), machine)
 		c.ExpectReach(pod, "native")
@@ -45,8 +49,9 @@ func TestThreeArchitecturesRunOneTag(t *testing.T) {
 	}
 	expect(t, c, "n5", "1", "awk '/^MemTotal/ {print $2 <= 1024 * 1024}' /proc/meminfo")
 
-	pulled := c.Nodeinit("image", "pull", server.Host+"/wide:1")
-	for _, want := range []string{"n1: skipped: ", "n4: " + server.Host + "/wide:1 for linux/arm64", "n5: " + server.Host + "/wide:1 for linux/arm/v6"} {
+	pulled, err := c.TryNodeinit("image", "pull", server.Host+"/wide:1")
+	labtest.Fails(t, "a pull with a node off", err, "that failed on n4;")
+	for _, want := range []string{"n1: skipped: ", "n5: " + server.Host + "/wide:1 for linux/arm/v6"} {
 		labtest.Contains(t, "the result of a pull", pulled, want)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
@@ -33,8 +34,9 @@ func (t Target) all() []netip.AddrPort {
 
 // Balancer passes TCP connections to API servers that are ready.
 type Balancer struct {
-	Listen netip.AddrPort
-	Target *watch.Value[Target]
+	Listen   netip.AddrPort
+	Slowness cluster.Slowness
+	Target   *watch.Value[Target]
 	// Ready holds the servers whose /readyz is OK, sorted.
 	Ready *watch.Value[[]netip.AddrPort]
 }
@@ -86,7 +88,7 @@ func (b *Balancer) checkServers(ctx context.Context, pool *pool) {
 			if stops[server] == nil {
 				checking, stop := context.WithCancel(ctx)
 				stops[server] = stop
-				c := newChecker(server, ca)
+				c := newChecker(server, ca, b.Slowness)
 				checkers.Go(func() { c.run(checking, pool) })
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
@@ -41,16 +42,17 @@ const (
 type checker struct {
 	server    netip.AddrPort
 	transport *http.Transport
+	slowness  cluster.Slowness
 }
 
-func newChecker(server netip.AddrPort, ca []byte) checker {
+func newChecker(server netip.AddrPort, ca []byte, slowness cluster.Slowness) checker {
 	// With no usable CA the pool stays empty and no server is ever ready.
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	return checker{server: server, transport: &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: checkTimeout}).DialContext,
+	return checker{server: server, slowness: slowness, transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: slowness.Stretch(checkTimeout)}).DialContext,
 		TLSClientConfig:     &tls.Config{RootCAs: roots, ServerName: "kubernetes", MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: checkTimeout,
+		TLSHandshakeTimeout: slowness.Stretch(checkTimeout),
 		MaxIdleConnsPerHost: 1,
 		DisableCompression:  true,
 	}}
@@ -79,7 +81,7 @@ func (c checker) run(ctx context.Context, pool *pool) {
 		if result != ready {
 			doubted = nil
 		}
-		if !watch.Wait(ctx, pause, doubted) {
+		if !watch.Wait(ctx, c.slowness.Stretch(pause), doubted) {
 			return
 		}
 	}
@@ -88,7 +90,7 @@ func (c checker) run(ctx context.Context, pool *pool) {
 // check asks for /readyz. A server that was ready is asked a second time if the
 // first answer is slow or bad, and either may clear it.
 func (c checker) check(ctx context.Context, wasReady bool) (verdict, error) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.slowness.Stretch(checkTimeout))
 	defer cancel()
 	if !wasReady {
 		return c.ask(ctx)
@@ -103,7 +105,7 @@ func (c checker) check(ctx context.Context, wasReady bool) (verdict, error) {
 		answers <- answer{v, err}
 	}
 	go ask()
-	second := time.AfterFunc(secondOpinionAfter, ask)
+	second := time.AfterFunc(c.slowness.Stretch(secondOpinionAfter), ask)
 	defer second.Stop()
 
 	first := <-answers

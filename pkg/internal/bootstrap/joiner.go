@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -30,6 +31,7 @@ type Joiner struct {
 	FullToken    bool
 	Client       *peer.Client
 	Clock        *Clock
+	Slowness     cluster.Slowness
 	Membership   Membership
 	Self         *watch.Value[peer.Report]
 	Surroundings *watch.Value[peer.Surroundings]
@@ -77,7 +79,7 @@ func (j *Joiner) Run(ctx context.Context) error {
 			condition = leaderless(j.Seed.Cluster, j.FullToken, self, j.Membership.Assignment, around)
 		}
 		j.Contact.Update(func(c *peer.Contact) { c.Leader = netip.Addr{} })
-		if time.Since(inTouchAt) > patience {
+		if time.Since(inTouchAt) > j.Slowness.Stretch(patience) {
 			j.Health.Set(condition)
 		}
 		watch.Wait(ctx, checkInRetry, selfChanged, aroundChanged)
@@ -99,7 +101,7 @@ func (j *Joiner) leave(ctx context.Context, leader netip.Addr) {
 // checkIn is cut short, with context.Canceled, when there is something new to
 // report or somebody else to report it to.
 func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self peer.Report, selfChanged <-chan struct{}) error {
-	ctx, cancel := context.WithTimeout(ctx, checkInTimeout)
+	ctx, cancel := context.WithTimeout(ctx, j.Slowness.Stretch(checkInTimeout))
 	defer cancel()
 	go func() {
 		defer cancel()

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/discovery"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
@@ -30,6 +31,7 @@ const (
 // by following the report of each over TLS.
 type Survey struct {
 	Client     *peer.Client
+	Slowness   cluster.Slowness
 	Self       *watch.Value[peer.Report]
 	Assignment *watch.Value[peer.Assignment]
 	Contact    *watch.Value[peer.Contact]
@@ -114,7 +116,7 @@ func (s *Survey) call(ctx context.Context, address netip.Addr, have string) (pee
 	if have == "" {
 		timeout = firstCallTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.Slowness.Stretch(timeout))
 	defer cancel()
 	answer, err := peer.Get[peer.Versioned[peer.Report]](ctx, s.Client, address.String(), peer.RouteNode+"?have="+url.QueryEscape(have))
 	if err == nil && (answer.Body.Value.ID != answer.From.ID || answer.Body.Digest == "") {

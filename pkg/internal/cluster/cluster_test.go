@@ -86,3 +86,14 @@ func TestBetterVotersSortFirst(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestOnlyASlowMachineWaitsLonger(t *testing.T) {
+	for verification, want := range map[time.Duration]time.Duration{0: 2, 3 * time.Millisecond: 2, 7 * time.Millisecond: 6, time.Minute: 10} {
+		if got := SlownessOf(verification).Stretch(2); got != want {
+			t.Errorf("%s: got %d, want %d", verification, got, want)
+		}
+	}
+	if got := Slowness(0).Stretch(2); got != 2 {
+		t.Errorf("unmeasured: got %d", got)
+	}
+}
