@@ -71,7 +71,7 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 		return vm.Machine{
 			Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
 			Image: l.image(m.Arch), Arch: m.Arch, UEFI: m.Firmware == UEFI, Network: l.network(), Port: port,
-			Verdict: l.path("accelerator.json"), Clock: m.Clock, Memory: m.Memory, Cores: r.coresOfAVM(),
+			Verdict: l.path("accelerator.json"), Clock: m.Clock, Memory: m.Memory,
 		}
 	}
 	return container.Machine{
@@ -79,12 +79,6 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 		RootDevice: r.RootDevice, Overlay: r.Overlay, Cgroup: strings.Join([]string{"nodeinit-lab", l.name, r.ID, m.Name}, "-"),
 		Network: l.network(), Port: port, Binary: l.binary,
 	}
-}
-
-// coresOfAVM is two if the host has them. A guest wastes its time waiting for a core that the host has given to another.
-func (r record) coresOfAVM() int {
-	vms := slices.DeleteFunc(slices.Clone(r.Machines), func(m machineRecord) bool { return m.Kind != QEMU })
-	return min(max(runtime.NumCPU()/max(len(vms), 1), 1), 2)
 }
 
 // find returns the machines of those names, each once.

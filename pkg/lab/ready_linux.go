@@ -14,7 +14,7 @@ import (
 
 const (
 	readyInterval   = 300 * time.Millisecond
-	vmReadyInterval = 5 * time.Second
+	vmReadyInterval = 15 * time.Second
 	dnsProbe        = "kubernetes.default.svc.cluster.local."
 )
 
@@ -84,6 +84,9 @@ func (l *Lab) checkReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := l.checkVMsByHearsay(ctx, members); err != nil {
+		return err
+	}
 	// Each is asked itself, since Kubernetes calls a node Ready for a while after it has died.
 	views := make([]view, len(members))
 	_ = each(members, func(m machineRecord) error {
@@ -102,6 +105,22 @@ func (l *Lab) checkReady(ctx context.Context) error {
 	}
 	if err := each(members, func(m machineRecord) error { return l.askDNS(ctx, r, m, views[0].status.DNS) }); err != nil {
 		return &notReadyError{summary: "all nodes are Ready, but cluster DNS does not answer yet", details: []string{err.Error()}}
+	}
+	return nil
+}
+
+// checkVMsByHearsay spares VMs the question for as long as a container knows that one of them is not Ready.
+func (l *Lab) checkVMsByHearsay(ctx context.Context, members []machineRecord) error {
+	i := slices.IndexFunc(members, func(m machineRecord) bool { return m.Kind == Container })
+	if i < 0 || !slices.ContainsFunc(members, func(m machineRecord) bool { return m.Kind == QEMU }) {
+		return nil
+	}
+	status, _ := ask(ctx, l, members[i], (*api.Client).Status) // Without an answer, each is asked.
+	for _, m := range members {
+		v := view{name: m.Name, address: m.Address.String(), status: status}
+		if own := ownNode(v); m.Kind == QEMU && status.Leader != "" && own.Boot != "" && !own.Ready {
+			return judge([]view{v}, 0)
+		}
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func NewClient(keys *pki.Keyring, key ed25519.PrivateKey, dial DialFunc) (*Clien
 		Transport: &http.Transport{
 			DialContext:         dial,
 			TLSClientConfig:     config,
-			TLSHandshakeTimeout: 10 * time.Second,
+			TLSHandshakeTimeout: 30 * time.Second,
 			IdleConnTimeout:     10 * time.Second,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -65,7 +65,7 @@ func (m Machine) tryKVM(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	args := append(boards[m.Arch].arguments(kvm, m.Cores), "-no-reboot", "-serial", "stdio",
+	args := append(boards[m.Arch].arguments(kvm), "-no-reboot", "-serial", "stdio",
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+strings.ReplaceAll(m.Image, ",", ",,"))
 	cmd := exec.Command(program, append(args, firmware...)...)
 	cmd.Dir = m.Dir

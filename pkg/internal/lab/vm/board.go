@@ -5,7 +5,6 @@ package vm
 import (
 	"fmt"
 	"os"
-	"strconv"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/proc"
 )
@@ -58,13 +57,13 @@ func (b board) findFirmware() (firmware, error) {
 	return firmware{}, fmt.Errorf("there is no UEFI firmware at %s; install it (on Debian: apt-get install %s)", b.firmware[0].code, b.firmwarePackage)
 }
 
-func (b board) arguments(accelerator string, cores int) []string {
+func (b board) arguments(accelerator string) []string {
 	cpu := b.emulatedCPU
 	if accelerator == kvm {
 		cpu = "host"
 	}
 	return []string{
 		"-nodefaults", "-no-user-config", "-display", "none",
-		"-machine", b.machine, "-accel", accelerator, "-cpu", cpu, "-smp", strconv.Itoa(cores), "-m", b.memory,
+		"-machine", b.machine, "-accel", accelerator, "-cpu", cpu, "-smp", "2", "-m", b.memory,
 	}
 }

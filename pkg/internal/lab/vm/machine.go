@@ -41,10 +41,9 @@ type Machine struct {
 	Image    string
 	DiskSize int64
 	// Seed is a folder. If it is empty, the machine has no seed.
-	Seed  string
-	Arch  string
-	UEFI  bool
-	Cores int
+	Seed string
+	Arch string
+	UEFI bool
 	// Memory is in bytes. It is the board's if zero.
 	Memory int64
 	// Clock is what the hardware clock shows at power-on, unless it is zero.
@@ -117,7 +116,7 @@ func (m Machine) arguments(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := append(board.arguments(accelerator, m.Cores), "-name", m.Port.Name, "-serial", "stdio",
+	args := append(board.arguments(accelerator), "-name", m.Port.Name, "-serial", "stdio",
 		"-qmp", "unix:"+monitorSocket+",server=on,wait=off",
 		"-drive", "if=none,id=disk,format=qcow2,discard=unmap,file="+filepath.Base(m.Disk),
 		"-device", "virtio-blk-pci,drive=disk,bootindex=0",
