@@ -176,7 +176,7 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 		&images.Importer{Socket: kube.ContainerdSocket, Dir: imagesDir, Imported: &imported, Health: d.board.Reporter()},
 		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Slowness: d.slowness, Target: &target, Ready: &d.readyServers},
 		&worker.Worker{
-			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Client: d.client, Units: &d.units,
+			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Slowness: d.slowness, Client: d.client, Units: &d.units,
 			Link: &d.link, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported,
 			Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Health: d.board.Reporter(),
 		},

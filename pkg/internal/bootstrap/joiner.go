@@ -103,6 +103,9 @@ func (j *Joiner) leave(ctx context.Context, leader netip.Addr) {
 func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self peer.Report, selfChanged <-chan struct{}) error {
 	ctx, cancel := context.WithTimeout(ctx, j.Slowness.Stretch(checkInTimeout))
 	defer cancel()
+	if j.Slowness > 1 {
+		selfChanged = nil // A call that is cut short costs a handshake, which takes longer than waiting.
+	}
 	go func() {
 		defer cancel()
 		for {

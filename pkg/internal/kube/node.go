@@ -3,6 +3,7 @@ package kube
 import (
 	"maps"
 	"net/netip"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,6 +57,7 @@ type Node struct {
 	Key      []byte
 
 	CgroupV1, CanLowerOOMScore bool
+	Slowness                   cluster.Slowness
 }
 
 // Access returns the node's own identity, by way of the balancer.
@@ -80,6 +82,7 @@ func (n Node) Kubelet() units.Spec {
 		FailSwapOn:               new(false),
 		FailCgroupV1:             new(!n.CgroupV1),
 		OOMScoreAdj:              n.oomScore(),
+		RuntimeRequestTimeout:    metav1.Duration{Duration: n.Slowness.Stretch(2 * time.Minute)},
 		// A full disk evicts nobody: it is rarely the evicted pod that filled it, and etcd has its own reserve.
 		EvictionHard: map[string]string{"memory.available": "100Mi"},
 		// These chains are for iptables, which the image does not have.

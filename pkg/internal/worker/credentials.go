@@ -49,7 +49,7 @@ func (w *Worker) renewCredentials(ctx context.Context, assignment peer.Assignmen
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, w.Slowness.Stretch(10*time.Second))
 	defer cancel()
 	request := peer.CredentialRequest{PublicKey: publicKey, Address: address}
 	grant, err := peer.Trusted(peer.Post[peer.Grant](ctx, w.Client, contact.Leader.String(), peer.RouteCredentials, request))

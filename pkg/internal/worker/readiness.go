@@ -18,7 +18,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 )
 
-// registerWithin is how long a kubelet may take to make its Node, on the slowest machine.
+// registerWithin is how long a kubelet may take to make its Node.
 const registerWithin = 3 * time.Minute
 
 // runNode starts each unit once what it needs is there, which spares it its own back-off.
@@ -32,7 +32,7 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	node, err := w.ownNode(ctx, n)
 	if apierrors.IsNotFound(err) {
 		// A kubelet registers only as it starts, so a deleted Node needs a new one.
-		if time.Since(w.missingSince) > registerWithin {
+		if time.Since(w.missingSince) > w.Slowness.Stretch(registerWithin) {
 			return false, units.Condition(w.Units.Stop(ctx, Units...))
 		}
 		return false, notReady("the kubelet has not registered the node yet")
@@ -68,7 +68,7 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 			return false, units.Condition(err)
 		}
 	}
-	if why := unreadiness(ctx, node); why != "" {
+	if why := w.unreadiness(ctx, node); why != "" {
 		return false, notReady(why)
 	}
 	return true, health.Condition{}
@@ -119,14 +119,14 @@ func (w *Worker) publishHoldings(ctx context.Context, node corev1.Node, n kube.N
 }
 
 // unreadiness asks the components too, since a Node is still Ready from before a power cut.
-func unreadiness(ctx context.Context, node corev1.Node) string {
+func (w *Worker) unreadiness(ctx context.Context, node corev1.Node) string {
 	if _, err := os.Stat(kube.CNIConfig); err != nil {
 		return "flannel has not set up the pod network yet"
 	}
-	if !healthy(ctx, kube.KubeletHealthURL) {
+	if !w.healthy(ctx, kube.KubeletHealthURL) {
 		return "the kubelet is not healthy"
 	}
-	if !healthy(ctx, kube.KubeProxyHealthURL) {
+	if !w.healthy(ctx, kube.KubeProxyHealthURL) {
 		return "kube-proxy has not set up Services yet"
 	}
 	for _, c := range node.Status.Conditions {
@@ -140,8 +140,8 @@ func unreadiness(ctx context.Context, node corev1.Node) string {
 	return "the kubelet has not reported yet"
 }
 
-func healthy(ctx context.Context, url string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+func (w *Worker) healthy(ctx context.Context, url string) bool {
+	ctx, cancel := context.WithTimeout(ctx, w.Slowness.Stretch(5*time.Second))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

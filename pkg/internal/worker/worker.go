@@ -30,6 +30,7 @@ type Worker struct {
 	Dir        string
 	Seed       config.Config
 	Abilities  host.Abilities
+	Slowness   cluster.Slowness
 	Client     *peer.Client
 	Units      *units.Manager
 	Link       *watch.Value[network.Link]
@@ -86,7 +87,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		if ready {
 			unreadySince, pause = time.Now(), 10*time.Second
 		}
-		if !watch.Wait(ctx, pause, changes[:]...) {
+		if !watch.Wait(ctx, w.Slowness.Stretch(pause), changes[:]...) {
 			return nil
 		}
 	}
@@ -135,7 +136,7 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	return w.runNode(ctx, kube.Node{
 		ID: v.self.ID, Name: v.assignment.Name, Link: v.link.Name, Address: address,
 		Seed: w.Seed, Settings: v.assignment.Settings, Grant: w.credentials.Grant, Key: w.credentials.Key,
-		CgroupV1: w.Abilities.CgroupV1, CanLowerOOMScore: w.Abilities.LowerOOMScore,
+		CgroupV1: w.Abilities.CgroupV1, CanLowerOOMScore: w.Abilities.LowerOOMScore, Slowness: w.Slowness,
 	})
 }
 
