@@ -3,13 +3,16 @@
 ARCH ?= amd64
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo dev)
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeinit
+# Not in the cache, which may be thrown away.
+SIGNING_KEY ?= $(or $(XDG_CONFIG_HOME),$(HOME)/.config)/nodeinit/signing.key
 
 # The same flags everywhere, so that all builds share Go's cache.
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 export CHECKPOINT_DISABLE := 1
 override CACHE := $(abspath $(CACHE))
-export CACHE MIRROR DOWNLOAD_URL
+override SIGNING_KEY := $(abspath $(SIGNING_KEY))
+export CACHE MIRROR DOWNLOAD_URL SIGNING_KEY TRUSTED_KEYS
 
 go_build = go build -ldflags '-s -w -X main.version=$(VERSION)'
 
@@ -27,7 +30,7 @@ suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-faults test-soak test-qemu test-arm clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-faults test-soak test-qemu test-upgrade test-arm clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -85,6 +88,11 @@ test-qemu: build image-raw
 	$(MAKE) image-raw ARCH=arm
 	scripts/install.sh lab test qemu
 	$(suite) -tags qemu -timeout 120m ./test/qemu/...
+
+test-upgrade: build image-raw
+	scripts/install.sh lab test qemu
+	test/upgrade/releases.sh dist/upgrade
+	NODEINIT_RELEASES='$(CURDIR)/dist/upgrade' $(suite) -tags upgrade -timeout 120m ./test/upgrade/...
 
 # A 32-bit build can be wrong about sizes and about the alignment of 64-bit atomics.
 test-arm:

@@ -15,6 +15,11 @@ variable "programs" {
   description = "The folder that scripts/programs.sh filled for this architecture."
 }
 
+variable "signing_key" {
+  type        = string
+  description = "The file with the private key that signs the bundle."
+}
+
 variable "cache" {
   type        = string
   description = "The folder for cached trees and work in progress."
@@ -131,6 +136,7 @@ locals {
       ARCH             = name
       VERSION          = var.version
       PROGRAMS         = var.programs
+      SIGNING_KEY      = var.signing_key
       CACHE            = var.cache
       WORK             = "${var.cache}/work/${name}"
       OUTPUT           = "${var.output}/nodeinit-${name}"
@@ -192,7 +198,7 @@ build {
   post-processors {
     post-processor "artifice" {
       except = local.skipped
-      files  = formatlist("${local.environment[source.name].OUTPUT}.%s", ["raw", "raw.xz", "qcow2", "packages"])
+      files  = formatlist("${local.environment[source.name].OUTPUT}.%s", ["raw", "raw.xz", "qcow2", "bundle", "packages"])
     }
 
     post-processor "checksum" {

@@ -26,14 +26,16 @@ exec {lock}<"$CACHE/work/$arch"
 flock "$lock"
 
 scripts/programs.sh "$arch" "$programs"
-go build -o "$programs/" ./image/systemimages ./image/checkroot
+go build -o "$programs/" ./image/systemimages ./image/checkroot ./pkg/internal/slots/signer
+# shellcheck disable=SC2086 # A list of files.
+"$programs/signer" trust "$SIGNING_KEY" ${TRUSTED_KEYS:-} >"$programs/trusted-keys.pem"
 cmp -s "$nodeinit" "$programs/nodeinit" || install "$nodeinit" "$programs/nodeinit"
 
 inputs=$(key packer overlays image/{boot,stages} "$programs" -- "$version" "${SOURCE_DATE_EPOCH:-}")
 if [ "$formats" = all ]; then
-	wanted=("$output".{raw,packages,raw.xz,qcow2,sha256}) raw_only=false
+	wanted=("$output".{raw,bundle,packages,raw.xz,qcow2,sha256}) raw_only=false
 else
-	wanted=("$output".{raw,packages}) raw_only=true
+	wanted=("$output".{raw,bundle,packages}) raw_only=true
 fi
 if grep -qsx "$inputs" "$stamp" && ls "${wanted[@]}" >/dev/null 2>&1; then
 	echo "$output.raw is up to date"
@@ -48,6 +50,6 @@ packer=$(scripts/tool.sh packer)
 rm -f "$stamp"
 # In a mount namespace of its own, an interrupted build leaves no mounts behind.
 scripts/as-root.sh unshare --mount scripts/emulate.sh "$arch" "$packer" build -color=false -only="null.$arch" -var "raw_only=$raw_only" \
-	-var "version=$version" -var "programs=$PWD/$programs" -var "cache=$CACHE" -var "mirror=${MIRROR:-}" packer
+	-var "version=$version" -var "programs=$PWD/$programs" -var "signing_key=$SIGNING_KEY" -var "cache=$CACHE" -var "mirror=${MIRROR:-}" packer
 scripts/as-root.sh chown "$(id -u):$(id -g)" "${wanted[@]}"
 echo "$inputs" >"$stamp"

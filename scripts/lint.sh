@@ -2,7 +2,7 @@
 # Checks all Go, shell and Packer files, and that the command builds for operators' laptops.
 set -euo pipefail
 
-tags=e2e,qemu,faults
+tags=e2e,qemu,faults,upgrade
 scripts/install.sh lint
 packer=$(scripts/tool.sh packer)
 golangci_lint=$(scripts/tool.sh golangci-lint)
@@ -13,7 +13,7 @@ grep -rlZE '^(#!.*sh$|# shellcheck shell=)' --exclude-dir={.git,bin,dist} --excl
 
 echo "packer"
 "$packer" fmt -check -diff packer
-"$packer" validate -var version=dev -var programs=bin -var "cache=$CACHE" packer
+"$packer" validate -var version=dev -var programs=bin -var signing_key=key -var "cache=$CACHE" packer
 
 for module in . image/upstream; do
 	echo "go vet and golangci-lint in $module"

@@ -20,7 +20,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newInitCommand(), newSeedCommand(), newStatusCommand(), newKubeconfigCommand(), newLabCommand(), newVersionCommand())
 	root.AddCommand(newNodeCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newImageCommand())
-	root.AddCommand(newFlashCommand(), newDoctorCommand(), newLogsCommand(), newSupportCommand())
+	root.AddCommand(newFlashCommand(), newDoctorCommand(), newLogsCommand(), newSupportCommand(), newUpgradeCommand(), newRollbackCommand())
 	root.AddCommand(newUnitCommands()...)
 	return root
 }

@@ -68,6 +68,7 @@ func formatStatus(status api.Status) string {
 		_, _ = fmt.Fprintln(table, strings.Join([]string{node.Name, node.Role, ready, node.Address, node.Arch, node.Version}, "\t"))
 	}
 	_ = table.Flush()
+	text.WriteString(formatUpgrade(status.Upgrade))
 
 	for _, node := range status.Nodes {
 		for _, condition := range node.Conditions {

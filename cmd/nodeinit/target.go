@@ -97,10 +97,23 @@ func (c *connection) leader() (string, error) {
 	return "", errors.New("the cluster has no leader; `nodeinit status` says why")
 }
 
+// currentLeader asks for the status again first.
+func (c *connection) currentLeader(ctx context.Context) (string, error) {
+	if err := c.refresh(ctx); err != nil {
+		return "", err
+	}
+	return c.leader()
+}
+
 // await follows the status, through any node that is up, until pending has nothing more to say.
 func (c *connection) await(cmd *cobra.Command, pending func(api.Status) string) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), followTimeout)
 	defer cancel()
+	return c.follow(ctx, cmd, pending)
+}
+
+// follow is await for as long as ctx lasts.
+func (c *connection) follow(ctx context.Context, cmd *cobra.Command, pending func(api.Status) string) error {
 	hosts := []string{c.host}
 	for _, node := range c.status.Nodes {
 		if node.Address != "" && !node.Has(codeNodeSilent) {

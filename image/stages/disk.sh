@@ -1,11 +1,13 @@
 #!/bin/bash
-# Assembles the raw disk as a sparse file, and moves it to the output folder.
+# Assembles the raw disk as a sparse file, and moves it and the bundle to the output folder.
 # shellcheck source=image/stages/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 # The BIOS core lies between the partition table and the first usable sector, where no
 # partitioning tool will put anything.
 readonly core_sector=64 first_sector=8192
+# The end of a root partition holds the slot's label; see pkg/internal/slots.
+readonly label_size=65536
 
 # Attribute 48 says that the data partition is blank; see prepare-data in overlays/base.
 partition() {
@@ -23,15 +25,15 @@ partition() {
 	TABLE
 }
 
-# fill NAME FILE copies a file into a partition.
+# fill NAME FILE [SPARE [OFFSET]] copies a file into a partition, and leaves SPARE bytes of that free.
 fill() {
 	local start sectors
 	read -r start sectors _ < <(tool sfdisk --list --output Start,Sectors,Name disk.raw | grep " $1\$")
-	if [ "$(stat --format=%s "$2")" -gt $((sectors * 512)) ]; then
+	if [ "$(stat --format=%s "$2")" -gt $((sectors * 512 - ${3:-0} - ${4:-0})) ]; then
 		echo "$2 is larger than the partition $1 ($((sectors / 2048)) MiB). Take something out of the image." >&2
 		exit 1
 	fi
-	dd if="$2" of=disk.raw bs=1M seek=$((start * 512)) oflag=seek_bytes conv=notrunc,sparse status=none
+	dd if="$2" of=disk.raw bs=1M seek=$((start * 512 + ${4:-0})) oflag=seek_bytes conv=notrunc,sparse status=none
 }
 
 # poke OFFSET BYTE overwrites one byte of the disk.
@@ -89,7 +91,8 @@ check_pi_boards() {
 	partition
 	fill nodeinit-seed seed.img
 	fill boot-a boot.img
-	fill root-a root.img
+	fill root-a root.img "$label_size"
+	fill root-a label 0 $((ROOT_MIB * 1048576 - label_size))
 	fill efi "loader-$ARCH/efi.img"
 	if [ -e "loader-$ARCH/bios-core.img" ]; then
 		install_bios_loader
@@ -98,11 +101,13 @@ check_pi_boards() {
 		write_hybrid_mbr
 		check_pi_boards
 	fi
-	rm status.txt seed.img boot.img root.img
+	rm status.txt seed.img boot.img root.img label
 )
 
 # The other formats would now be stale. The rename leaves a running lab with the disk that it opened.
 rm -f "$OUTPUT".{raw.xz,qcow2,sha256}
 sort "$WORK/base-$ARCH/packages" "$PROGRAMS/modules" >"$OUTPUT.packages"
+mv "$WORK/bundle" "$OUTPUT.partial"
+mv "$OUTPUT.partial" "$OUTPUT.bundle"
 mv "$WORK/disk.raw" "$OUTPUT.partial"
 mv "$OUTPUT.partial" "$OUTPUT.raw"

@@ -58,6 +58,7 @@ add_overlays() {
 
 add_identity() {
 	sed -i "\$a IMAGE_ID=nodeinit\nIMAGE_VERSION=\"$VERSION\"\nDEFAULT_HOSTNAME=nodeinit" "$root/usr/lib/os-release"
+	install -m644 -t "$root/usr/share/nodeinit" "$PROGRAMS/trusted-keys.pem"
 	# systemd never lets the clock start before this file's time.
 	install -m644 /dev/null "$root/usr/lib/clock-epoch"
 }

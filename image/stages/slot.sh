@@ -1,14 +1,16 @@
 #!/bin/bash
 # Makes the two halves of a slot. root.img is erofs followed by its verity hash tree; boot.img
 # holds the kernel, the initrd and the root's hash. Neither knows which slot it is written to.
+# Their signed label and the two together are the bundle.
 # shellcheck source=image/stages/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 template=$PWD/image/boot/slot.cfg
+built=${SOURCE_DATE_EPOCH:-$(date +%s)}
 cd "$WORK"
 rm -rf boot boot.img root.img
 
-tool mkfs.erofs --quiet -b 4096 -z lz4 -C 65536 -T "${SOURCE_DATE_EPOCH:-$(date +%s)}" root.img root
+tool mkfs.erofs --quiet -b 4096 -z lz4 -C 65536 -T "$built" root.img root
 size=$(stat --format=%s root.img)
 tool veritysetup format --no-superblock --salt=- --hash=sha256 --data-block-size=4096 --hash-block-size=4096 \
 	--data-blocks=$((size / 4096)) --hash-offset="$size" --root-hash-file=root.hash root.img root.img >/dev/null
@@ -18,6 +20,10 @@ cp "base-$ARCH"/parts/boot/vmlinuz-* boot/vmlinuz
 cp "initrd-$ARCH/initrd" boot/initrd
 sed -e "s/@HASH@/$(cat root.hash)/" -e "s/@BLOCKS@/$((size / 4096))/" -e "s/@SERIAL@/$SERIAL_CONSOLES/" \
 	"$template" >boot/slot.cfg
-tool mkfs.ext4 -q -b 4096 -O ^has_journal -d boot boot.img "${BOOT_MIB}M" >/dev/null
+tool mkfs.ext4 -q -b 4096 -N 32 -O ^has_journal,^resize_inode -d boot boot.img "$(($(du -sm --apparent-size boot | cut -f1) + 2))M" >/dev/null
+
+kubernetes=$(sed -n 's|^k8s.io/kubernetes ||p' "$PROGRAMS/modules")
+"$PROGRAMS/signer" label "$SIGNING_KEY" "$ARCH" "$VERSION" "$kubernetes" "$built" boot.img root.img >label
+cat label boot.img root.img >bundle
 
 rm -r root images

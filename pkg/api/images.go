@@ -49,9 +49,13 @@ func (c *Client) ImagePlatforms(ctx context.Context, host, image string) ([]stri
 	return imageTask[[]string](ctx, c, host, peer.RouteImagePlatforms, image, nil, nil)
 }
 
-func imageTask[Out any](ctx context.Context, c *Client, host, route, image string, body io.Reader, report func(Progress)) (result Out, _ error) {
+func imageTask[Out any](ctx context.Context, c *Client, host, route, image string, body io.Reader, report func(Progress)) (Out, error) {
+	return task[Out](ctx, c, host, route+"?image="+url.QueryEscape(image), body, report)
+}
+
+func task[Out any](ctx context.Context, c *Client, host, route string, body io.Reader, report func(Progress)) (result Out, _ error) {
 	err := c.order(host, func() (err error) {
-		result, err = peer.Follow[Out](ctx, c.peer, host, route+"?image="+url.QueryEscape(image), body, func(p peer.Progress) {
+		result, err = peer.Follow[Out](ctx, c.peer, host, route, body, func(p peer.Progress) {
 			if report != nil {
 				report(Progress(p))
 			}

@@ -16,6 +16,8 @@ type Status struct {
 	// DNS is the address of the cluster's DNS Service.
 	DNS   string `json:"dns"`
 	Nodes []Node `json:"nodes"`
+	// Upgrade is the last change of release. It is nil before the first, and without a leader.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
 }
 
 // VIP is the cluster's virtual address, and the name of the node that answers for it.

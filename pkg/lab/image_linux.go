@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/lab/disk"
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/proc"
 )
 
@@ -41,7 +42,12 @@ func (l *Lab) findImage(given string) (string, error) {
 }
 
 // checkImage makes sure that copyImage has something to copy.
-func (l *Lab) checkImage(r record, arch string) error {
+func (l *Lab) checkImage(r record, m machineRecord) error {
+	if m.Image != "" {
+		_, err := disk.ReadLayout(m.Image)
+		return err
+	}
+	arch := m.Arch
 	source := filepath.Join(r.ImageDir, imageName(arch))
 	if arch == runtime.GOARCH || exists(l.image(arch)) || exists(source) {
 		return nil
@@ -49,9 +55,16 @@ func (l *Lab) checkImage(r record, arch string) error {
 	return fmt.Errorf("no image at %s; build it with `make image ARCH=%s`", source, arch)
 }
 
-// copyImage does nothing if the lab has an image of that architecture already.
-func (l *Lab) copyImage(ctx context.Context, source, arch string) error {
-	target := l.image(arch)
+// imageOf returns the lab's copy of what a machine is flashed with.
+func (l *Lab) imageOf(m machineRecord) string {
+	if m.Image != "" {
+		return l.path("machines", m.Name, "image.raw")
+	}
+	return l.image(m.Arch)
+}
+
+// copyImage does nothing if the lab has its copy already.
+func copyImage(ctx context.Context, source, target string) error {
 	if exists(target) {
 		return nil
 	}

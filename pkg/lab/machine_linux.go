@@ -40,6 +40,8 @@ type machineRecord struct {
 	MAC      string     `json:"mac"`
 	Address  netip.Addr `json:"address"`
 	Clock    time.Time  `json:"clock,omitzero"`
+	// Image is the file that the machine's own image was copied from, if it has one.
+	Image string `json:"image,omitempty"`
 }
 
 // driver is what both kinds of machine can do.
@@ -70,13 +72,16 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 	if m.Kind == QEMU {
 		return vm.Machine{
 			Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
-			Image: l.image(m.Arch), Arch: m.Arch, UEFI: m.Firmware == UEFI, Network: l.network(), Port: port,
+			Image: l.imageOf(m), Arch: m.Arch, UEFI: m.Firmware == UEFI, Network: l.network(), Port: port,
 			Verdict: l.path("accelerator.json"), Clock: m.Clock, Memory: m.Memory,
 		}
 	}
+	if m.Image != "" {
+		r.RootDevice = ""
+	}
 	return container.Machine{
 		Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
-		RootDevice: r.RootDevice, Overlay: r.Overlay, Cgroup: strings.Join([]string{"nodeinit-lab", l.name, r.ID, m.Name}, "-"),
+		Image: l.imageOf(m), RootDevice: r.RootDevice, Overlay: r.Overlay, Cgroup: strings.Join([]string{"nodeinit-lab", l.name, r.ID, m.Name}, "-"),
 		Network: l.network(), Port: port, Binary: l.binary,
 	}
 }
@@ -164,12 +169,12 @@ func (m Machine) withDefaults() (machineRecord, error) {
 	case m.Kind == QEMU:
 		m.Firmware = cmp.Or(m.Firmware, UEFI)
 	}
-	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory}, m.checkHardware()
+	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory, Image: m.Image}, m.checkHardware()
 }
 
 func (l *Lab) checkMachines(r record, plans []machinePlan) error {
 	for _, plan := range plans {
-		if err := errors.Join(l.checkImage(r, plan.Arch), l.driver(r, plan.machineRecord).Check()); err != nil {
+		if err := errors.Join(l.checkImage(r, plan.machineRecord), l.driver(r, plan.machineRecord).Check()); err != nil {
 			return err
 		}
 	}
@@ -201,10 +206,10 @@ func (l *Lab) Add(ctx context.Context, machines ...Machine) (names []string, err
 func (l *Lab) makeMachines(ctx context.Context, r *record, plans []machinePlan) error {
 	var made, powered []machineRecord
 	for _, plan := range plans {
-		if err := l.copyImage(ctx, filepath.Join(r.ImageDir, imageName(plan.Arch)), plan.Arch); err != nil {
+		if err := writeSeed(l.machineSeed(plan.Name), plan.seed); err != nil {
 			return err
 		}
-		if err := writeSeed(l.machineSeed(plan.Name), plan.seed); err != nil {
+		if err := copyImage(ctx, cmp.Or(plan.Image, filepath.Join(r.ImageDir, imageName(plan.Arch))), l.imageOf(plan.machineRecord)); err != nil {
 			return err
 		}
 		made = append(made, plan.machineRecord)

@@ -63,6 +63,8 @@ type Machine struct {
 	DiskSize int64
 	// Memory is a VM's, in bytes: 2 GiB if zero, or 1 GiB for armv7.
 	Memory int64
+	// Image is a raw image to flash it with, instead of the lab's.
+	Image string
 	// Off makes the machine without powering it on.
 	Off bool
 }

@@ -94,7 +94,7 @@ func (l *Lab) checkHost(options Options, r *record, plans []machinePlan) (string
 	if err != nil {
 		return "", err
 	}
-	if _, err := disk.Root(image); err != nil {
+	if _, err := disk.ReadLayout(image); err != nil {
 		return "", err
 	}
 	r.ImageDir = filepath.Dir(image)
@@ -137,10 +137,10 @@ func (l *Lab) start(ctx context.Context, r *record, image string, userData []byt
 	if err := writeSeed(l.SeedDir(), seed.Files{"user-data": userData, "meta-data": []byte("instance-id: " + l.name + "\n")}); err != nil {
 		return err
 	}
-	if err := l.copyImage(ctx, image, runtime.GOARCH); err != nil {
+	if err := copyImage(ctx, image, l.image(runtime.GOARCH)); err != nil {
 		return err
 	}
-	extent, err := disk.Root(l.image(runtime.GOARCH))
+	layout, err := disk.ReadLayout(l.image(runtime.GOARCH))
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (l *Lab) start(ctx context.Context, r *record, image string, userData []byt
 		return err
 	}
 	defer func() { _ = raw.Close() }()
-	root, err := disk.Attach(raw, extent)
+	root, err := disk.Attach(raw, layout["root-a"])
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,12 +16,14 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
 	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/journal"
 	"github.com/nodeinit/nodeinit/pkg/internal/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/setup"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/updater"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/worker"
 	"github.com/nodeinit/nodeinit/pkg/seed"
@@ -48,7 +51,11 @@ func Run(ctx context.Context, options Options) error {
 	}
 	logToJournal()
 	slog.Info("starting", "version", options.Version)
-	d := &daemon{version: options.Version}
+	d := &daemon{}
+	var trouble health.Condition
+	d.disk, d.slots, trouble = updater.Wake()
+	d.board.Reporter().Set(trouble)
+	d.version = cmp.Or(d.slots.Running.Version, options.Version)
 	parts, running := errgroup.WithContext(ctx)
 	start := func(runners ...runner) {
 		for _, r := range runners {

@@ -28,7 +28,9 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/redact"
 	"github.com/nodeinit/nodeinit/pkg/internal/registry"
+	"github.com/nodeinit/nodeinit/pkg/internal/slots"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/updater"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/worker"
 	"github.com/nodeinit/nodeinit/pkg/seed"
@@ -47,6 +49,8 @@ type daemon struct {
 	board    health.Board
 	units    units.Manager
 	library  images.Library
+	disk     slots.Disk
+	slots    cluster.Slots
 
 	clusterName  watch.Value[string]
 	link         watch.Value[network.Link]
@@ -55,6 +59,7 @@ type daemon struct {
 	contact      watch.Value[peer.Contact]
 	surroundings watch.Value[peer.Surroundings]
 	readyServers watch.Value[[]netip.AddrPort]
+	etcd         watch.Value[datastore.Status]
 }
 
 // voices returns the parts that say how the node is doing. They need neither a seed nor an address.
@@ -110,11 +115,16 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 		d.clock.Step = host.StepClock
 	}
 	d.assignment.Set(d.memory.Membership.Assignment)
-	d.self.Set(bootstrap.FirstReport(home, d.seed, d.memory, bootstrap.Machine{Hardware: hardware, Link: d.link.Get(), Arch: runtime.GOARCH, Version: d.version, Boot: d.bootID}))
+	d.self.Set(bootstrap.FirstReport(home, d.seed, d.memory, bootstrap.Machine{Hardware: hardware, Link: d.link.Get(), Arch: runtime.GOARCH, Version: d.version, Boot: d.bootID, Slots: d.slots}))
 
-	parts := append(d.membership(), d.worker(abilities)...)
+	update := &updater.Updater{
+		Disk: d.disk, Uploads: &updater.Uploads{Dir: home.UploadDir(), Self: &d.self, Assignment: &d.assignment},
+		Client: d.client, Units: &d.units, Slowness: d.slowness,
+		Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Health: d.board.Reporter(),
+	}
+	parts := slices.Concat(d.membership(), d.worker(abilities), []runner{update})
 	server := &management.Server{
-		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &controlplane.Leader{}, Images: &d.library,
+		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &controlplane.Leader{}, Images: &d.library, Updater: update,
 		Journal: journal.Reader{Redactor: redact.New(secretsOf(d.seed)...)},
 		Self:    &d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
 	}
@@ -191,13 +201,12 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		return nil, err
 	}
 	var (
-		etcd          watch.Value[datastore.Status]
 		stale         watch.Value[controlplane.StaleSeat]
 		defragmenting watch.Value[bool]
 	)
 	seat := &controlplane.SeatKeeper{
 		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, Self: &d.self, Assignment: &d.assignment,
-		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &etcd, Stale: &stale, Defragmenting: &defragmenting, Health: d.board.Reporter(),
+		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &d.etcd, Stale: &stale, Defragmenting: &defragmenting, Health: d.board.Reporter(),
 	}
 	if err := seat.Load(); err != nil {
 		return nil, err
@@ -205,14 +214,18 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 	server.Leader = &controlplane.Leader{
 		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow,
 		FirstSettings: func() cluster.Settings { return bootstrap.FirstSettings(d.seed.Config, d.link.Get().Networks) },
-		Self:          &d.self, Etcd: &etcd, Health: d.board.Reporter(), DataHealth: d.board.Reporter(),
+		Self:          &d.self, Etcd: &d.etcd, Health: d.board.Reporter(), DataHealth: d.board.Reporter(), RolloutHealth: d.board.Reporter(),
 		Surroundings: &d.surroundings, Stale: &stale,
 	}
 	founder := &bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()}
 	server.Rescue = &controlplane.Rescue{
 		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, Seat: seat, ReleasePledge: founder.Release,
-		Self: &d.self, Contact: &d.contact, Etcd: &etcd,
+		Self: &d.self, Contact: &d.contact, Etcd: &d.etcd,
 	}
+	archivist := &controlplane.Archivist{
+		Dir: home.BackupDir(), Seed: d.seed.Config, Take: server.Rescue.Backup, Self: &d.self, Etcd: &d.etcd, Health: d.board.Reporter(),
+	}
+	server.Leader.KeepBackup = archivist.KeepOne
 	return []runner{
 		seat,
 		founder,
@@ -221,17 +234,15 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 			Dir: home.NodeDir(), Store: store, Self: &d.self, Assignment: &d.assignment, Surroundings: &d.surroundings,
 			Defragmenting: &defragmenting, Disk: d.board.Reporter(), Space: d.board.Reporter(),
 		},
-		&controlplane.Archivist{
-			Dir: home.BackupDir(), Seed: d.seed.Config, Take: server.Rescue.Backup, Self: &d.self, Etcd: &etcd, Health: d.board.Reporter(),
-		},
-		&controlplane.Monitor{Store: store, Self: &d.self, Assignment: &d.assignment, Etcd: &etcd},
+		archivist,
+		&controlplane.Monitor{Store: store, Self: &d.self, Assignment: &d.assignment, Etcd: &d.etcd},
 		&controlplane.Components{
 			Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units, Self: &d.self,
-			Assignment: &d.assignment, Contact: &d.contact, Etcd: &etcd, Health: d.board.Reporter(),
+			Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Health: d.board.Reporter(),
 		},
 		&controlplane.Holder{
 			Store: store, Link: &d.link, Self: &d.self, Assignment: &d.assignment,
-			Surroundings: &d.surroundings, Etcd: &etcd, Health: d.board.Reporter(),
+			Surroundings: &d.surroundings, Etcd: &d.etcd, Health: d.board.Reporter(),
 		},
 	}, nil
 }

@@ -14,6 +14,7 @@ type choices struct {
 	lab              lab.Options
 	seed             lab.Seed
 	site             lab.Site
+	image            string
 	diskSize, memory int64
 	off, noWait      bool
 }
@@ -50,6 +51,9 @@ func DiskSize(size int64) Option { return func(c *choices) { c.diskSize = size }
 
 // Memory sets that of VMs, in bytes.
 func Memory(size int64) Option { return func(c *choices) { c.memory = size } }
+
+// Image flashes the machines with another raw image than the lab's.
+func Image(path string) Option { return func(c *choices) { c.image = path } }
 
 // LeaveOff makes the machines without powering them on.
 func LeaveOff() Option { return func(c *choices) { c.off = true } }

@@ -22,9 +22,9 @@ var root = os.DirFS("../..")
 // layers lists the folders of pkg and pkg/internal. A subfolder is in its parent's layer.
 var layers = [][]string{
 	{"watch", "health", "cluster", "state"},
-	{"config", "pki", "founding", "membership", "yamlnode", "platform", "hostname", "hostconf", "netplan", "redact"},
+	{"config", "pki", "founding", "membership", "yamlnode", "platform", "hostname", "hostconf", "netplan", "redact", "bundle", "rollout"},
 	{"seed", "seedfs", "api", "peer", "host", "network", "discovery", "datastore", "vip", "units", "images", "slots", "apiproxy", "kube", "netnstest", "outbound", "registry", "distress", "journal"},
-	{"bootstrap", "controlplane", "worker", "management", "edge", "rollout", "backup", "addon", "notice", "metrics", "setup"},
+	{"bootstrap", "controlplane", "worker", "management", "edge", "updater", "backup", "addon", "notice", "metrics", "setup"},
 	{"node", "lab"},
 }
 

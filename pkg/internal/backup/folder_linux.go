@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -132,4 +134,18 @@ func (g *guardedWriter) Write(p []byte) (n int, err error) {
 		g.written += int64(n)
 	}
 	return n, g.err
+}
+
+// Keep takes a backup outside the schedule, and returns its path. The last three of each prefix stay.
+func Keep(dir, prefix string, write func(io.Writer) error) (string, error) {
+	disk := folder{dir: dir, cluster: prefix, measure: measureDisk}
+	all, err := disk.list()
+	if err != nil {
+		return "", err
+	}
+	made := entry{cluster: prefix, sequence: newest(all).sequence + 1, taken: time.Now(), id: rand.Uint32()}
+	if err := disk.add(newest(all), write, func() entry { return made }); err != nil {
+		return "", err
+	}
+	return disk.path(made), disk.prune(3)
 }

@@ -25,6 +25,9 @@ func (h Home) NodeDir() string { return filepath.Join(string(h), "node") }
 // BackupDir holds a voter's scheduled backups. They outlast its seat.
 func (h Home) BackupDir() string { return filepath.Join(string(h), "backups") }
 
+// UploadDir holds the bundles that the operator gave this node.
+func (h Home) UploadDir() string { return filepath.Join(string(h), "bundles") }
+
 func (h Home) seed() state.File[seed.Files] {
 	return state.File[seed.Files]{Path: filepath.Join(string(h), "seed.json"), Format: 1}
 }

@@ -23,6 +23,7 @@ type Machine struct {
 	Link          network.Link
 	Arch, Version string
 	Boot          string
+	Slots         cluster.Slots
 }
 
 // FirstReport measures the machine and returns what it says of itself as it wakes.
@@ -36,7 +37,7 @@ func FirstReport(home Home, accepted *seed.Seed, memory Memory, machine Machine)
 	report := peer.Report{
 		ID: id, Hostname: accepted.Hostname, Name: cluster.FirstName(accepted.Hostname, id),
 		Address: machine.Link.Address.Addr(), MAC: machine.Link.MAC, Arch: machine.Arch, Version: machine.Version,
-		Hardware: machine.Hardware, Fitness: fitness, Moved: memory.Moved, Boot: machine.Boot,
+		Hardware: machine.Hardware, Fitness: fitness, Moved: memory.Moved, Boot: machine.Boot, Slots: machine.Slots,
 		InitialNodes: accepted.Config.InitialNodes, Founding: memory.Founding,
 	}
 	if assignment := memory.Membership.Assignment; assignment.ClusterID != "" {

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -41,7 +42,7 @@ func (a arrival) check(registry datastore.Registry) error {
 		return peer.BadRequest("the node has seen a later state of the cluster than this leader has, so the leader runs from a stale copy of a disk")
 	case !known && !a.full && len(registry.Nodes) >= maxNodes:
 		return peer.BadRequest("the cluster has %d nodes, and takes no more with a worker seed", maxNodes)
-	case len(a.Arch)+len(a.Version)+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:
+	case len(a.Arch)+len(a.Version)+len(fmt.Sprint(a.Slots.Running.Release))+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:
 		return peer.BadRequest("the node's description is longer than %d bytes", maxDescription)
 	case a.ClusterID != "" && a.ClusterID != ours.ClusterID && !a.Reborn() && !ours.Outdates(a.Report):
 		return peer.BadRequest("the node belongs to the cluster %s, and this is %s", a.ClusterID, registry.Cluster.ID)
@@ -93,6 +94,7 @@ func admit(registry datastore.Registry, a arrival, gone *datastore.NodeRecord) d
 	record := old
 	record.ID, record.Full, record.Vacant = a.ID, a.full, false
 	record.Fitness, record.Address, record.Arch, record.Version = a.Fitness, cmp.Or(a.Address, old.Address), a.Arch, a.Version
+	record.Release = a.Slots.Running.Release
 	if a.Hardware.Known() {
 		record.Hardware = a.Hardware
 	}

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"io"
+	"path/filepath"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup"
@@ -20,6 +21,11 @@ type Archivist struct {
 	Self   *watch.Value[peer.Report]
 	Etcd   *watch.Value[datastore.Status]
 	Health *health.Reporter
+}
+
+// KeepOne takes the backup that precedes an upgrade. It has a folder of its own, where the schedule does not rotate it out.
+func (a *Archivist) KeepOne(ctx context.Context) (string, error) {
+	return backup.Keep(filepath.Join(a.Dir, "upgrades"), a.Seed.Cluster+"-"+a.Self.Get().ClusterID, func(to io.Writer) error { return a.Take(ctx, to) })
 }
 
 // Run names backups after the cluster's ID too. Machines that found an empty

@@ -30,11 +30,13 @@ type Leader struct {
 	// FirstSettings returns the settings to found with.
 	FirstSettings func() cluster.Settings
 	// FollowClock is told how far ahead the clock of a node with NTP is.
-	FollowClock        func(offset time.Duration) time.Duration
-	Self               *watch.Value[peer.Report]
-	Etcd               *watch.Value[datastore.Status]
-	Health, DataHealth *health.Reporter
-	Surroundings       *watch.Value[peer.Surroundings]
+	FollowClock                       func(offset time.Duration) time.Duration
+	Self                              *watch.Value[peer.Report]
+	Etcd                              *watch.Value[datastore.Status]
+	Health, DataHealth, RolloutHealth *health.Reporter
+	// KeepBackup takes a backup onto this node's disk, and returns its path.
+	KeepBackup   func(context.Context) (string, error)
+	Surroundings *watch.Value[peer.Surroundings]
 	// Stale is set if the node must not go on leading.
 	Stale *watch.Value[StaleSeat]
 
@@ -83,6 +85,7 @@ func (l *Leader) lead(ctx context.Context) error {
 	duties.Go(func() error { return (&planner{office: o, etcd: l.Etcd, health: l.Health, audit: audit}).run(ctx) })
 	duties.Go(func() error { return l.watchForLaterState(ctx, o) })
 	duties.Go(func() error { return o.keepNodeObjects(ctx) })
+	duties.Go(func() error { return l.rollOut(ctx, o) })
 	return duties.Wait()
 }
 
@@ -111,6 +114,7 @@ func (l *Leader) found(ctx context.Context, self peer.Report) error {
 		return errors.New("the cluster's record is missing")
 	}
 	record := datastore.ClusterRecord{ID: strings.ToLower(rand.Text()[:16]), Settings: l.FirstSettings()}
+	record.Rollout.Release = self.Slots.Running.Release
 	secrets, err := pki.NewSecrets()
 	if err == nil {
 		err = record.SealSecrets(l.Keys, secrets)

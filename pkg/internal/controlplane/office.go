@@ -12,6 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
@@ -34,6 +35,8 @@ type office struct {
 	grewAt time.Time
 	// news counts changes to what nodes report.
 	news watch.Value[uint64]
+	// rolloutWaiting is what the rollout waits for.
+	rolloutWaiting watch.Value[string]
 }
 
 // roll is what etcd holds about the cluster.
@@ -55,9 +58,15 @@ func newOffice(term context.Context, store *datastore.Client, self cluster.NodeI
 func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
 	record, _ := r.registry.Node(id)
 	whole := r.registry.Cluster
+	var voters []rollout.Node
+	for _, member := range r.members {
+		voter, _ := r.registry.Node(member.Node)
+		voters = append(voters, r.recorded(voter))
+	}
 	return peer.Assignment{
 		ClusterID: whole.ID, Lineage: whole.Lineage, Settings: whole.Settings, Members: r.members,
 		Name: record.Name, EndBoot: record.EndBoot,
+		Version: whole.Rollout.Release.Version, Hold: whole.Rollout.Hold(r.recorded(record), voters), Move: whole.Rollout.MoveOf(id),
 	}
 }
 
@@ -129,7 +138,7 @@ func (o *office) note(a arrival) {
 	if returned && a.full && a.Fitness.Role.MayVote() {
 		o.grewAt = now
 	}
-	if returned || last.report.Seat != a.Seat || last.report.Ready != a.Ready {
+	if returned || last.report.Seat != a.Seat || last.report.Ready != a.Ready || last.report.Slots.Trial != a.Slots.Trial || last.report.Slots.Work != a.Slots.Work {
 		o.news.Update(func(n *uint64) { *n++ })
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 )
 
 // Remove drains a node and marks it as leaving. From there any leader finishes
@@ -95,7 +96,7 @@ func (o *office) checkedView(ctx context.Context, order peer.NodeOrder, check fu
 	view.node = view.nodes[i]
 	for i, up := range o.probe(ctx, view.voters) {
 		record, _ := current.registry.Node(view.voters[i].Node)
-		if up && record.ID != view.node.ID && record.EndBoot == "" && record.Leaving == nil {
+		if up && record.ID != view.node.ID && record.EndBoot == "" && record.Leaving == nil && current.registry.Cluster.Rollout.MoveOf(record.ID).Stage != rollout.Boot {
 			view.staying = append(view.staying, view.voters[i])
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/membership"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
@@ -174,7 +175,8 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 	view := membership.View{Leader: p.etcd.Get().Member, Settled: now.Sub(p.office.grewAt)}
 	p.office.mu.Unlock()
 
-	for _, node := range nodes {
+	upgrade, releases := current.registry.Cluster.Rollout, current.rolloutNodes(nodes)
+	for i, node := range nodes {
 		record, _ := current.registry.Node(node.ID)
 		if !node.Full || record.Vacant {
 			continue
@@ -185,7 +187,8 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 		evictedAt, evicted := p.evicted[node.ID]
 		view.Machines = append(view.Machines, membership.Machine{
 			ID: node.ID, Name: node.Name, Fitness: node.Fitness, Live: node.Live(),
-			Fit: node.Seat.PeerName == "" && !node.Moved && !node.Has(health.DiskFull) && (!evicted || now.Sub(evictedAt) > evictionRest),
+			Fit: node.Seat.PeerName == "" && !node.Moved && !node.Has(health.DiskFull) && (!evicted || now.Sub(evictedAt) > evictionRest) &&
+				upgrade.MayVote(releases[i], releases),
 		})
 	}
 	voters := len(current.assignmentOf(p.office.self).Voters())
@@ -200,6 +203,10 @@ func (p *planner) view(now time.Time, current roll, nodes []peer.Sighting) membe
 		record, _ := current.registry.Node(member.Node)
 		m.Forfeit = m.Forfeit && member.Node != p.office.self || record.Leaving != nil && (member.Learner || voters > 1)
 		m.Forfeit = m.Forfeit || slices.Contains(p.audit.outvoted.Get(), member.ID)
+		if record.ID != "" && record.Leaving == nil && upgrade.MoveOf(member.Node).Stage == rollout.Boot {
+			// The cure for an etcd that fails on trial is the old slot. Without its seat, the node would pass as a worker.
+			m.Forfeit, m.Silent = false, min(m.Silent, time.Nanosecond)
+		}
 		view.Members = append(view.Members, m)
 	}
 	return view

@@ -17,6 +17,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
@@ -162,6 +163,11 @@ func beginEpoch(registry datastore.Registry, self peer.Report) datastore.Change 
 	if rebirth.Epoch == 0 || registry.Cluster.RebornOn == self.Seat.PeerName {
 		return change
 	}
+	var nodes []rollout.Node
+	for _, record := range registry.Nodes {
+		nodes = append(nodes, roll{}.recorded(record))
+	}
+	change.Cluster.Rollout = registry.Cluster.Rollout.Reborn(self.Slots.Running.Release, nodes)
 	lineage := &change.Cluster.Lineage
 	change.Cluster.RebornOn, lineage.Epoch = self.Seat.PeerName, max(rebirth.Epoch, lineage.Epoch+1)
 	if rebirth.Replaces != "" && rebirth.Replaces != registry.Cluster.ID && !slices.Contains(lineage.Replaces, rebirth.Replaces) {

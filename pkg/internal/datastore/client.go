@@ -60,6 +60,8 @@ func NewClient(keys *pki.Keyring, key ed25519.PrivateKey) (*Client, error) {
 type Status struct {
 	Member, Leader, Term uint64
 	Learner              bool
+	// Data is the version of etcd that its files need.
+	Data string
 }
 
 // Up reports whether the member answers and knows a leader.
@@ -82,7 +84,7 @@ func (c *Client) StatusAt(ctx context.Context, address netip.Addr) (Status, erro
 	if err != nil {
 		return Status{}, err
 	}
-	return Status{Member: answer.Header.MemberId, Leader: answer.Leader, Term: answer.RaftTerm, Learner: answer.IsLearner}, nil
+	return Status{Member: answer.Header.MemberId, Leader: answer.Leader, Term: answer.RaftTerm, Learner: answer.IsLearner, Data: answer.StorageVersion}, nil
 }
 
 func (c *Client) rawStatus(ctx context.Context, address netip.Addr) (*etcdserverpb.StatusResponse, error) {

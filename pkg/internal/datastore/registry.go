@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 )
 
@@ -46,7 +47,8 @@ type ClusterRecord struct {
 	// RebornOn is the seat with which the current epoch began.
 	RebornOn string `json:"rebornOn,omitempty"`
 	// Removed keeps machines that still have their seed from joining again.
-	Removed []Tombstone `json:"removed,omitempty"`
+	Removed []Tombstone   `json:"removed,omitempty"`
+	Rollout rollout.State `json:"rollout,omitzero"`
 }
 
 // Tombstone is a node that the operator removed.
@@ -68,6 +70,7 @@ type NodeRecord struct {
 	Address  netip.Addr       `json:"address,omitzero"`
 	Arch     string           `json:"arch"`
 	Version  string           `json:"version"`
+	Release  cluster.Release  `json:"release,omitzero"`
 
 	// Vacant marks a voter from a backup that has not been heard since. Its name goes to whoever asks for it.
 	Vacant bool `json:"vacant,omitempty"`

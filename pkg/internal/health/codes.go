@@ -23,6 +23,8 @@ const (
 	EtcdFailing        Code = "EtcdFailing"
 	NoQuorum           Code = "NoQuorum"
 	JoinFailed         Code = "JoinFailed"
+	VersionTooOld      Code = "VersionTooOld"
+	VersionTooNew      Code = "VersionTooNew"
 	ClockSkew          Code = "ClockSkew"
 	UnitFailing        Code = "UnitFailing"
 	ImagesFailing      Code = "ImagesFailing"
@@ -52,6 +54,8 @@ const (
 	PullFailing       Code = "PullFailing"
 	ImageMismatch     Code = "ImageMismatch"
 	BackupFailing     Code = "BackupFailing"
+	UpgradeHalted     Code = "UpgradeHalted"
+	SlotsFailing      Code = "SlotsFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
 )
 
@@ -59,7 +63,7 @@ const (
 var blocking = []Code{
 	SeedMissing, SeedInvalid, StateUnreadable, NoAddress, WrongToken, SeedsDisagree, PledgeStranded,
 	WaitingForMachines, WaitingForCluster, Founding, RangeOverlap, Removed, DiskMoved, EtcdFailing, NoQuorum,
-	JoinFailed, ClockSkew, UnitFailing, ImagesFailing, APIUnreachable, NodeNotReady,
+	JoinFailed, VersionTooOld, VersionTooNew, ClockSkew, UnitFailing, ImagesFailing, APIUnreachable, NodeNotReady,
 }
 
 // Blocks reports whether the condition stops a node from going further.

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -19,6 +20,12 @@ const drainTimeout = 5 * time.Minute
 // cordonAnnotation tells the cordon of a drain that was cut short from an operator's own.
 const cordonAnnotation = "nodeinit.internal/cordoned"
 
+// VacatedLabel takes the DNS server off a node that is about to reboot. Left
+// there, it would be sent queries until Kubernetes noticed that it is gone.
+const VacatedLabel = "nodeinit.internal/vacated"
+
+const dnsPods = "k8s-app=kube-dns,nodeinit.internal/platform-affinity"
+
 // Cordon closes a Node to new pods, or opens it.
 func (c *Client) Cordon(ctx context.Context, name string, closed bool) error {
 	mark := "null"
@@ -31,35 +38,80 @@ func (c *Client) Cordon(ctx context.Context, name string, closed bool) error {
 // Drain cordons a Node and evicts its pods within their disruption budgets. It
 // reports whether the cordon is ours, also when it fails.
 func (c *Client) Drain(ctx context.Context, name string) (cordoned bool, _ error) {
-	node, err := c.Node(ctx, name)
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	ours := !node.Spec.Unschedulable || node.Annotations[cordonAnnotation] != ""
-	if err == nil && ours {
-		err = c.Cordon(ctx, name, true)
-	}
+	ours, err := c.close(ctx, name)
 	if err != nil {
-		return false, err
+		return false, ignoreNotFound(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	obstacle := c.evictAll(ctx, name)
+	obstacle := c.evictAll(ctx, name, staysOnNode)
 	for obstacle != nil && watch.Wait(ctx, time.Second) {
-		if latest := c.evictAll(ctx, name); ctx.Err() == nil {
+		if latest := c.evictAll(ctx, name, staysOnNode); ctx.Err() == nil {
 			obstacle = latest
 		}
 	}
 	return ours, obstacle
 }
 
+// close cordons a Node, unless the operator has.
+func (c *Client) close(ctx context.Context, name string) (ours bool, _ error) {
+	node, err := convert[corev1.Node](c.nodes().Get(ctx, name, metav1.GetOptions{}))
+	if err != nil || node.Spec.Unschedulable {
+		return node.Annotations[cordonAnnotation] != "", err
+	}
+	return true, c.Cordon(ctx, name, true)
+}
+
+// Vacate is one pass of a drain before a reboot, and returns what is still in the way. A pod
+// that nothing would replace stays, and starts again. With withDNS, the node's DNS server goes last.
+func (c *Client) Vacate(ctx context.Context, name string, withDNS bool) (obstacle error) {
+	if _, err := c.close(ctx, name); err != nil {
+		return ignoreNotFound(err)
+	}
+	obstacle = c.evictAll(ctx, name, func(pod corev1.Pod) bool { return staysOnNode(pod) || metav1.GetControllerOf(&pod) == nil })
+	if obstacle != nil || !withDNS {
+		return obstacle
+	}
+	if err := c.SetNodeLabels(ctx, name, map[string]*string{VacatedLabel: new("")}); err != nil {
+		return err
+	}
+	servers, err := c.podsOn(ctx, name, metav1.NamespaceSystem, dnsPods)
+	if len(servers.Items) > 0 {
+		return errors.New("its DNS server has not stopped")
+	}
+	return err
+}
+
+// Reopen undoes Vacate.
+func (c *Client) Reopen(ctx context.Context, name string) error {
+	node, err := convert[corev1.Node](c.nodes().Get(ctx, name, metav1.GetOptions{}))
+	if err == nil {
+		err = c.SetNodeLabels(ctx, name, map[string]*string{VacatedLabel: nil})
+	}
+	if err == nil && node.Annotations[cordonAnnotation] != "" {
+		err = c.Cordon(ctx, name, false)
+	}
+	return ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func (c *Client) podsOn(ctx context.Context, node, namespace, selector string) (corev1.PodList, error) {
+	return convert[corev1.PodList](c.core("pods", namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node, LabelSelector: selector}))
+}
+
 // evictAll returns what is still in the way.
-func (c *Client) evictAll(ctx context.Context, node string) (obstacle error) {
-	pods, err := convert[corev1.PodList](c.core("pods", "").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}))
+func (c *Client) evictAll(ctx context.Context, node string, stays func(corev1.Pod) bool) (obstacle error) {
+	pods, err := c.podsOn(ctx, node, "", "")
 	if err != nil {
 		return err
 	}
-	for _, pod := range slices.DeleteFunc(pods.Items, staysOnNode) {
+	for _, pod := range slices.DeleteFunc(pods.Items, stays) {
 		if obstacle == nil {
 			obstacle = fmt.Errorf("the pod %s/%s has not stopped", pod.Namespace, pod.Name)
 		}

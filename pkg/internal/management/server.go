@@ -19,6 +19,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/journal"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/updater"
 	"github.com/nodeinit/nodeinit/pkg/internal/watch"
 )
 
@@ -35,6 +36,7 @@ type Server struct {
 	// Rescue is nil on a node with a worker token.
 	Rescue       *controlplane.Rescue
 	Images       *images.Library
+	Updater      *updater.Updater
 	Journal      journal.Reader
 	Self         *watch.Value[peer.Report]
 	Assignment   *watch.Value[peer.Assignment]
@@ -69,6 +71,8 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST "+peer.RouteCheckIn, peer.Command(s.Keys, s.Leader.CheckIn))
 	mux.Handle("POST "+peer.RouteCredentials, peer.Command(s.Keys, s.Leader.Credentials))
 	mux.Handle("POST "+peer.RouteKubeconfig, peer.Query(s.Keys, s.kubeconfig))
+	mux.Handle("GET "+peer.RouteSources, peer.Query(s.Keys, s.Leader.Sources))
+	mux.Handle("GET "+peer.RouteBundle, peer.Stream(s.serveBundle))
 	for route, handler := range s.imageRoutes() {
 		mux.Handle("POST "+route, peer.FullOnly(s.Keys, handler))
 	}
@@ -83,6 +87,8 @@ func (s *Server) routes() http.Handler {
 			"POST " + peer.RouteRelease: peer.Command(s.Keys, s.Rescue.Release),
 			"POST " + peer.RouteRemove:  peer.Command(s.Keys, s.Leader.Remove),
 			"POST " + peer.RouteReboot:  peer.Command(s.Keys, s.Leader.Reboot),
+			"POST " + peer.RouteUpgrade: peer.Command(s.Keys, s.upgrade),
+			"POST " + peer.RouteBundle:  peer.Task(s.takeBundle),
 		} {
 			mux.Handle(route, peer.FullOnly(s.Keys, handler))
 		}
@@ -100,7 +106,9 @@ func (s *Server) report(ctx context.Context, _ peer.Caller, query url.Values) (p
 // status is the leader's if it can be had, and else what this node sees for itself.
 func (s *Server) status(ctx context.Context, _ peer.Caller, query url.Values) (api.Status, error) {
 	if assignment, nodes, err := s.Leader.Attendance(); err == nil {
-		return summarize(assignment, assignment.Name, nodes), nil
+		status := summarize(assignment, assignment.Name, nodes)
+		status.Upgrade = describeRollout(s.Leader.Rollout())
+		return status, nil
 	}
 	if leader, ok := s.forwardTo(query); ok {
 		ctx, cancel := context.WithTimeout(ctx, forwardTimeout)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/seedfs"
+	"github.com/nodeinit/nodeinit/pkg/internal/slots"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 
 // StoreOnBootDisk writes status.txt on the FAT partition of the disk that the machine booted from, if it has one.
 func StoreOnBootDisk(text string) error {
-	device := seedPartition()
+	device, _ := os.Readlink(filepath.Join(slots.Dir, "nodeinit-seed"))
 	if device == "" {
 		return nil
 	}
@@ -43,25 +44,6 @@ func StoreOnBootDisk(text string) error {
 	file := os.NewFile(uintptr(fd), statusFile)
 	_, err = file.Write(content)
 	return errors.Join(err, file.Truncate(statusSize), file.Sync(), file.Close())
-}
-
-// seedPartition goes from the root's dm-verity device to its partition's siblings.
-func seedPartition() string {
-	var root unix.Stat_t
-	if unix.Stat("/", &root) != nil {
-		return ""
-	}
-	slaves, _ := filepath.Glob(fmt.Sprintf("/sys/dev/block/%d:%d/slaves/*", unix.Major(root.Dev), unix.Minor(root.Dev)))
-	for _, slave := range slaves {
-		partition, _ := filepath.EvalSymlinks(slave)
-		siblings, _ := filepath.Glob(filepath.Join(filepath.Dir(partition), "*", "uevent"))
-		for _, sibling := range siblings {
-			if uevent, _ := os.ReadFile(sibling); strings.Contains(string(uevent), "\nPARTNAME=nodeinit-seed\n") {
-				return "/dev/" + filepath.Base(filepath.Dir(sibling))
-			}
-		}
-	}
-	return ""
 }
 
 // stored returns nothing if the file cannot be read.

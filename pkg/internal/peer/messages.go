@@ -12,6 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/founding"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 )
 
 // The routes that each node answers for itself.
@@ -22,6 +23,9 @@ const (
 	RouteRelease = "/v1/release"
 	RouteLogs    = "/v1/logs"
 	RouteSystem  = "/v1/system"
+
+	// RouteBundle is a task that takes an upload, and gives out a bundle by its digest.
+	RouteBundle = "/v1/bundle"
 
 	// These are tasks, and take the image's name in the query.
 	RoutePullImage      = "/v1/images/pull"
@@ -39,6 +43,9 @@ const (
 	RouteBackup      = "/v1/backup"
 	RouteRemove      = "/v1/remove"
 	RouteReboot      = "/v1/reboot"
+	RouteUpgrade     = "/v1/upgrade"
+	// RouteSources lists the addresses of the nodes that have a bundle, by its digest.
+	RouteSources = "/v1/sources"
 )
 
 // Report is what a node says about itself. Each field has one owner in the daemon.
@@ -53,6 +60,7 @@ type Report struct {
 	Version  string           `json:"version"`
 	Hardware cluster.Hardware `json:"hardware"`
 	Fitness  cluster.Fitness  `json:"fitness"`
+	Slots    cluster.Slots    `json:"slots,omitzero"`
 
 	InitialNodes int             `json:"initialNodes,omitempty"`
 	Founding     founding.Record `json:"founding,omitzero"`
@@ -129,6 +137,15 @@ type NodeOrder struct {
 	Force bool `json:"force,omitempty"`
 }
 
+// UpgradeOrder is the message of RouteUpgrade.
+type UpgradeOrder struct {
+	// Labels are those of the bundles.
+	Labels   [][]byte        `json:"labels,omitempty"`
+	Rollback bool            `json:"rollback,omitempty"`
+	Options  rollout.Options `json:"options"`
+	DryRun   bool            `json:"dryRun,omitempty"`
+}
+
 // Recovered is the answer on RouteRecover and RouteRestore.
 type Recovered struct {
 	// Epoch is the least that the cluster will have once it is back.
@@ -160,6 +177,12 @@ type Assignment struct {
 	Lineage   cluster.Lineage  `json:"lineage,omitzero"`
 	// EndBoot orders a reboot, if it is the node's current Boot.
 	EndBoot string `json:"endBoot,omitempty"`
+	// Version is that of the cluster's release.
+	Version string `json:"version,omitempty"`
+	// Hold is why the node must not start its kubelet, if there is a reason.
+	Hold health.Condition `json:"hold,omitzero"`
+	// Move is the order to change to another release.
+	Move rollout.Move `json:"move,omitzero"`
 }
 
 // Member is a member of etcd.

@@ -4,7 +4,6 @@ package state
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,40 +12,11 @@ import (
 	"runtime"
 )
 
-// ErrNewerFormat marks data that a later release wrote. It is never overwritten.
-var ErrNewerFormat = errors.New("written by a newer release")
-
-type envelope[T any] struct {
-	Format int `json:"format"`
-	Data   T   `json:"data"`
-}
-
-// Encode returns a value as JSON, wrapped with the version of its format.
-func Encode[T any](format int, value T) ([]byte, error) {
-	return json.Marshal(envelope[T]{Format: format, Data: value})
-}
-
-// Decode reads what Encode wrote with this format or an earlier one.
-func Decode[T any](format int, encoded []byte) (T, error) {
-	var value T
-	var outer envelope[json.RawMessage]
-	if err := json.Unmarshal(encoded, &outer); err != nil {
-		return value, err
-	}
-	switch {
-	case outer.Format < 1:
-		return value, errors.New("no format version")
-	case outer.Format > format:
-		return value, fmt.Errorf("%w: format %d, and this one reads up to %d", ErrNewerFormat, outer.Format, format)
-	}
-	err := json.Unmarshal(outer.Data, &value)
-	return value, err
-}
-
 // File is one stored value.
 type File[T any] struct {
-	Path   string
-	Format int
+	Path       string
+	Format     int
+	Migrations []Migration
 }
 
 // Load returns the stored value, and false if there is none yet.
@@ -58,7 +28,7 @@ func (f File[T]) Load() (value T, found bool, err error) {
 	if err != nil {
 		return value, false, err
 	}
-	if value, err = Decode[T](f.Format, encoded); err != nil {
+	if value, err = Decode[T](f.Format, encoded, f.Migrations...); err != nil {
 		return value, false, fmt.Errorf("%s: %w", f.Path, err)
 	}
 	return value, true, nil
@@ -66,7 +36,7 @@ func (f File[T]) Load() (value T, found bool, err error) {
 
 // Save makes the value durable.
 func (f File[T]) Save(value T) error {
-	encoded, err := Encode(f.Format, value)
+	encoded, err := Encode(f.Format, value, f.Migrations...)
 	if err != nil {
 		return err
 	}

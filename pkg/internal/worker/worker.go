@@ -132,6 +132,8 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 		}
 	case !v.imported || !v.contact.Admitted:
 		return false, health.Condition{}
+	case v.assignment.Hold.Code != "" && !w.Units.Configured(kube.KubeletUnit):
+		return false, v.assignment.Hold
 	}
 	return w.runNode(ctx, kube.Node{
 		ID: v.self.ID, Name: v.assignment.Name, Link: v.link.Name, Address: address,

@@ -33,7 +33,9 @@ data:
         errors {
             consolidate 5m ".*"
         }
-        health
+        health {
+            lameduck 2s
+        }
         ready
         kubernetes {{.Domain}} in-addr.arpa ip6.arpa {
             pods insecure
@@ -85,6 +87,11 @@ spec:
       priorityClassName: system-cluster-critical
       dnsPolicy: Default
       nodeSelector: {kubernetes.io/os: linux, node-role.kubernetes.io/control-plane: ""}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: "{{.VacatedLabel}}", operator: DoesNotExist}]
       tolerations:
         - operator: Exists
       securityContext:

@@ -71,7 +71,7 @@ func (a *Applier) applyPatiently(ctx context.Context, objects []*unstructured.Un
 // Objects returns the objects, the rights first: no node's network starts without them.
 func Objects(dnsAddress netip.Addr) ([]*unstructured.Unstructured, error) {
 	return kube.Manifests(struct {
-		DNSAddress                netip.Addr
-		Domain, KubeletClientUser string
-	}{dnsAddress, cluster.Domain, kube.KubeletClientUser}, rights, dns)
+		DNSAddress                              netip.Addr
+		Domain, KubeletClientUser, VacatedLabel string
+	}{dnsAddress, cluster.Domain, kube.KubeletClientUser, kube.VacatedLabel}, rights, dns)
 }

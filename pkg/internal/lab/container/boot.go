@@ -22,6 +22,7 @@ const systemd = "/usr/lib/systemd/systemd"
 type BootSpec struct {
 	Machine  Machine `json:"machine"`
 	Terminal string  `json:"terminal"`
+	Loaded   Loaded  `json:"loaded"`
 }
 
 // Boot plays the machine's initrd: as PID 1 in new namespaces, it mounts the

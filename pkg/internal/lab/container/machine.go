@@ -33,12 +33,14 @@ type Machine struct {
 	// Seed is a folder. If it is empty, the machine has no seed.
 	Seed    string `json:"seed"`
 	Console string `json:"console"`
-	// RootDevice holds the image's root, and Overlay is a folder to lay over it, if any.
-	RootDevice string      `json:"rootDevice"`
-	Overlay    string      `json:"overlay"`
-	Cgroup     string      `json:"cgroup"`
-	Network    lan.Network `json:"network"`
-	Port       lan.Port    `json:"port"`
+	// Image is the raw image that the machine is flashed with. RootDevice, if set, holds its root, so that machines share its pages.
+	Image      string `json:"image"`
+	RootDevice string `json:"rootDevice"`
+	// Overlay is a folder to lay over the root, if any.
+	Overlay string      `json:"overlay"`
+	Cgroup  string      `json:"cgroup"`
+	Network lan.Network `json:"network"`
+	Port    lan.Port    `json:"port"`
 	// Binary is the nodeinit program that runs the helpers.
 	Binary string `json:"binary"`
 }
@@ -55,6 +57,9 @@ func (m Machine) booted() proc.Record  { return proc.Record(m.path("init.pid")) 
 // Flash gives the machine a blank disk.
 func (m Machine) Flash(ctx context.Context) error {
 	if err := os.Remove(m.Disk); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := m.flashSlots(); err != nil {
 		return err
 	}
 	return mkfs.Run(ctx, "-q", "-b", "4096", "-m", "12.5", "-L", "nodeinit-data", "-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1",

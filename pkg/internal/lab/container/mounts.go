@@ -14,8 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/bundle"
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/disk"
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/proc"
+	"github.com/nodeinit/nodeinit/pkg/internal/slots"
 )
 
 const (
@@ -76,7 +78,7 @@ func mountRoot(spec BootSpec, hierarchies []hierarchy) error {
 	b.mount("tmpfs", m.path("scratch"), "tmpfs", 0, "mode=755")
 	b.do(func() error { return os.Chdir(m.path("scratch")) })
 
-	b.mountImage(m)
+	b.mountImage(m, spec.Loaded.Devices[spec.Loaded.Slot.Partitions()[bundle.Root]])
 	b.mkdir("etc")
 	b.mkdir("etc.work")
 	b.mount("overlay", "root/etc", "overlay", 0, "lowerdir=root/etc,upperdir=etc,workdir=etc.work")
@@ -89,6 +91,7 @@ func mountRoot(spec BootSpec, hierarchies []hierarchy) error {
 	b.mountProc()
 	b.mountSys(hierarchies)
 	b.mountDev(spec.Terminal)
+	b.linkSlots(spec.Loaded)
 
 	b.do(func() error { return os.Chdir("root") })
 	b.do(func() error { return os.NewSyscallError("pivot_root", unix.PivotRoot(".", ".")) })
@@ -99,12 +102,12 @@ func mountRoot(spec BootSpec, hierarchies []hierarchy) error {
 	return b.err
 }
 
-func (b *builder) mountImage(m Machine) {
+func (b *builder) mountImage(m Machine, device string) {
 	if m.Overlay == "" {
-		b.mount(m.RootDevice, "root", "erofs", unix.MS_RDONLY, "")
+		b.mount(device, "root", "erofs", unix.MS_RDONLY, "")
 		return
 	}
-	b.mount(m.RootDevice, "image", "erofs", unix.MS_RDONLY, "")
+	b.mount(device, "image", "erofs", unix.MS_RDONLY, "")
 	// A copy, because the folder's owner goes on changing it.
 	b.do(func() error { return os.CopyFS("overlay", os.DirFS(m.Overlay)) })
 	b.do(func() error {
@@ -232,4 +235,22 @@ func (b *builder) mountDev(terminal string) {
 	b.symlink("pts/ptmx", dev+"ptmx")
 	b.write(dev+"console", "")
 	b.bind(terminal, dev+"console")
+}
+
+// linkSlots leaves what image/boot/init does.
+func (b *builder) linkSlots(loaded Loaded) {
+	const dir = "root" + slots.Dir + "/"
+	b.mkdir(dir)
+	b.write(dir+slots.SlotFile, string(loaded.Slot)+"\n")
+	if loaded.TrialSeconds > 0 {
+		b.write(dir+slots.TrialFile, fmt.Sprintln(loaded.TrialSeconds))
+	}
+	for name, device := range loaded.Devices {
+		var stat unix.Stat_t
+		b.do(func() error { return os.NewSyscallError("stat", unix.Stat(device, &stat)) })
+		b.do(func() error {
+			return os.NewSyscallError("mknod", unix.Mknod("root"+device, unix.S_IFBLK|0o600, int(stat.Rdev)))
+		})
+		b.symlink(device, dir+name)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,16 +20,12 @@ import (
 // SupervisorHelper is the kind of helper that Supervise serves.
 const SupervisorHelper = "machine"
 
-// Supervise plays the machine's firmware: it boots it, boots it again after a
+// Supervise plays the machine's firmware and boot loader: it boots it, boots it again after a
 // reboot, and copies its console to standard output.
 func Supervise(m Machine, report proc.Report) error {
-	for first := true; ; first = false {
-		rebooted, err := m.runOnce(func() error {
-			if !first {
-				return nil
-			}
-			return errors.Join(report.Ready(), report.Close())
-		})
+	started := sync.OnceValue(func() error { return errors.Join(report.Ready(), report.Close()) })
+	for {
+		rebooted, err := m.runOnce(started)
 		if err := errors.Join(err, m.cleanUp(context.Background())); err != nil || !rebooted {
 			return err
 		}
@@ -41,7 +38,17 @@ func (m Machine) runOnce(started func() error) (rebooted bool, err error) {
 		return false, fmt.Errorf("making the console: %w", err)
 	}
 	defer release()
-	helper, err := proc.NewHelper("/proc/self/exe", BootHelper, BootSpec{Machine: m, Terminal: console})
+	bootDisk, err := m.openBootDisk(0)
+	defer bootDisk.close()
+	if err != nil {
+		return false, err
+	}
+	loaded, err := m.load(bootDisk)
+	if err != nil {
+		return false, fmt.Errorf("choosing a slot: %w", err)
+	}
+	fmt.Printf("nodeinit: booting slot %s\n", loaded.Slot)
+	helper, err := proc.NewHelper("/proc/self/exe", BootHelper, BootSpec{Machine: m, Terminal: console, Loaded: loaded})
 	if err != nil {
 		return false, err
 	}
@@ -56,14 +63,18 @@ func (m Machine) runOnce(started func() error) (rebooted bool, err error) {
 	if err := proc.Start(helper.Cmd, m.booting()); err != nil {
 		return false, err
 	}
-	err = m.release(helper, proceed)
-	if err == nil {
+	bootErr := m.release(helper, proceed)
+	if err = bootErr; err == nil {
 		err = started()
 	}
 	if err != nil {
 		_ = helper.Process.Kill()
 	}
 	_ = helper.Wait()
+	if bootErr != nil && loaded.TrialSeconds > 0 {
+		fmt.Println("nodeinit:", bootErr)
+		return true, nil // A kernel would panic, and reboot.
+	}
 	// In a PID namespace, reboot(2) ends PID 1 with SIGHUP for a restart and SIGINT for a halt.
 	status, _ := helper.ProcessState.Sys().(syscall.WaitStatus)
 	return status.Signaled() && status.Signal() == syscall.SIGHUP, err

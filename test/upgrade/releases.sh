@@ -1,0 +1,71 @@
+#!/bin/bash
+# Usage: releases.sh FOLDER [NAME...]
+# Builds the releases that the suite upgrades to, each by `make image-raw` in a changed copy of the checkout.
+# shellcheck disable=SC2016 # The quoted texts are source code.
+set -euo pipefail
+
+changes=$PWD/test/upgrade/testdata
+folder=$1
+shift
+
+# replace FILE OLD NEW fails if the product has moved on from OLD.
+replace() {
+	local text
+	text=$(cat "$1")
+	if [[ $text != *"$2"* ]]; then
+		echo "$1 no longer holds '$2'. Bring $0 up to date." >&2
+		exit 1
+	fi
+	printf '%s\n' "${text//"$2"/"$3"}" >"$1"
+}
+
+# Another build of Kubernetes, and a new format for the node's identity and for its record in etcd.
+change_b() {
+	cp "$changes/kubernetes.go" image/upstream/cmd/kubernetes/b.go
+	cp "$changes/migration.go" pkg/internal/state/b.go
+	replace pkg/internal/state/format.go 'Generation = 1' 'Generation = 2'
+	replace pkg/internal/bootstrap/home.go 'json:"key"' 'json:"privateKey"'
+	replace pkg/internal/bootstrap/home.go '"identity.json"), Format: 1' \
+		'"identity.json"), Format: 2, Migrations: []state.Migration{state.Renamed("key", "privateKey")}'
+	local registry=pkg/internal/datastore/registry.go migration='state.Renamed("name", "nodeName")'
+	replace $registry 'Name     string           `json:"name"`' 'Name string `json:"nodeName"`'
+	replace $registry 'Decode[NodeRecord](recordFormat, value)' "Decode[NodeRecord](2, value, $migration)"
+	replace $registry 'Encode(recordFormat, node)' "Encode(2, node, $migration)"
+}
+
+# Its label claims a Kubernetes far ahead.
+change_future() {
+	replace image/stages/slot.sh '"$kubernetes"' v1.99.0
+}
+
+# erofs does not read the byte, so only dm-verity minds, which a container lacks.
+change_corrupt() {
+	replace image/stages/slot.sh 'mkdir boot' 'printf X | dd of=root.img conv=notrunc status=none; mkdir boot'
+}
+
+# Its daemon fails as a file on the machine says.
+change_broken() {
+	cp "$changes/broken.go" pkg/node/broken_linux.go
+}
+
+for name in ${*:-b future corrupt broken}; do
+	mkdir -p "$folder/$name"
+	find "$folder/$name" -mindepth 1 -maxdepth 1 ! -name bin ! -name dist -exec rm -r {} +
+	cp -a Makefile go.mod go.sum cmd image overlays packer pkg scripts "$folder/$name"
+	(
+		cd "$folder/$name"
+		"change_$name"
+		MAKEFLAGS='' make image-raw VERSION="$name"
+	)
+done
+
+# stub NAME KEY ARCH makes a bundle that is sound, and that no lab's cluster may take.
+stub() {
+	local signer
+	signer=bin/image-$(go env GOHOSTARCH)/signer
+	"$signer" trust "$2" >/dev/null
+	"$signer" label "$2" "$3" stub "$(go -C image/upstream list -m -f '{{.Version}}' k8s.io/kubernetes)" 1 go.mod go.sum |
+		cat - go.mod go.sum >"$folder/$1.bundle"
+}
+stub other-key "$folder/other.key" "$(go env GOHOSTARCH)"
+stub other-architecture "$SIGNING_KEY" arm
