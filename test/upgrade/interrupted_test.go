@@ -15,11 +15,12 @@ import (
 func TestARolloutOutlivesItsCommandItsLeaderAndThePower(t *testing.T) {
 	c := labtest.Up(t, "3")
 	c.Timeout = 10 * time.Minute
+	serveWeb(c) // Before there are workers, so that the budget holds a voter up.
 	c.Add("2", labtest.UserData(sh(c, lab.Client, "d=$(mktemp -d); nodeinit seed build --worker -o $d/seed >&2; cat $d/seed/user-data; rm -r $d")))
 	c.Put("greeting", "hello")
-	serveWeb(c)
 	setBudget(c, 2)
 	c.Kubectl("cordon", "n4")
+	c.Kubectl("taint", "node", "n5", "off:NoSchedule") // A replica that went there would use up the budget for five minutes.
 	c.Off("n5")
 	c.Nodeinit("upgrade", "--yes", "--no-wait", "--concurrency=2", bundleOf(t, "b"))
 

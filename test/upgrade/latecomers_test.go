@@ -14,7 +14,7 @@ func TestAnOlderMachineIsBroughtUpBeforeItRunsPods(t *testing.T) {
 	c := labtest.Up(t, "1", labtest.Image(built(t, "b", ".raw")))
 	c.Add("1", labtest.NoWait())
 	c.WaitCondition("n2", "VersionTooOld", "must first be brought to the cluster's b")
-	waitStep(c, "n2", "done", 0)
+	c.WaitReady()
 	expectVersions(t, c, "b", "n2")
 	labtest.Equal(t, "the kubelet's log before the upgrade", sh(c, "n2", "journalctl -q -b -1 -u kubelet"), "")
 	c.Serve("probe", "n2")

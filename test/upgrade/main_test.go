@@ -4,12 +4,12 @@
 package upgrade
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
@@ -46,7 +46,7 @@ func waitUpgrade(c *labtest.Cluster, what string, check func(api.Upgrade) bool) 
 
 // waitStep waits until a node is at a step, and returns its name. The empty name is any.
 func waitStep(c *labtest.Cluster, name, step string, percent int) (found string) {
-	waitUpgrade(c, strings.TrimSpace(name+" is at the step "+step), func(u api.Upgrade) bool {
+	waitUpgrade(c, cmp.Or(name, "a node")+" is at the step "+step, func(u api.Upgrade) bool {
 		return slices.ContainsFunc(u.Nodes, func(n api.NodeUpgrade) bool {
 			found = n.Name
 			return (name == "" || n.Name == name) && n.Step == step && n.Percent >= percent

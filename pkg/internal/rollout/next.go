@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -71,7 +72,9 @@ type turn struct {
 
 func (t *turn) wait(reason string) { t.waiting = cmp.Or(t.waiting, plain(reason)) }
 
-func plain(reason string) string { return health.Printable(fmt.Sprintf("%.*s", maxReason, reason)) }
+func plain(reason string) string {
+	return health.Printable(fmt.Sprintf("%.*s", maxReason, strings.TrimSuffix(reason, ".")))
+}
 
 // followVoters takes for the cluster's release what all voters run, as after they were flashed one by one.
 func (t *turn) followVoters() {
