@@ -50,9 +50,9 @@ locals {
 
   root_packages = [
     "ca-certificates", "conntrack", "curl", "dbus", "dmsetup", "e2fsprogs", "fdisk", "iproute2",
-    "iw", "kmod", "mount", "netbase", "netplan-generator", "nftables", "openssh-server", "procps", "runc",
-    "sudo", "systemd", "systemd-resolved", "systemd-sysv", "systemd-timesyncd", "tzdata", "tzdata-legacy",
-    "udev", "util-linux", "wpasupplicant",
+    "iw", "kmod", "mount", "netbase", "netplan-generator", "nfs-common", "nftables", "open-iscsi", "openssh-server",
+    "procps", "runc", "sudo", "systemd", "systemd-resolved", "systemd-sysv", "systemd-timesyncd",
+    "tzdata", "tzdata-legacy", "udev", "util-linux", "wpasupplicant",
   ]
 
   # Unpacked for a few of their files, not installed.

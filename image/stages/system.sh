@@ -21,7 +21,7 @@ remove_packages() {
 }
 
 forget_build_machine() {
-	rm -f etc/hostname etc/ssh/ssh_host_* etc/{passwd,group,shadow,gshadow}-
+	rm -f etc/hostname etc/ssh/ssh_host_* etc/iscsi/initiatorname.iscsi etc/{passwd,group,shadow,gshadow}-
 	: >etc/machine-id
 	ln -sf ../run/systemd/resolve/stub-resolv.conf etc/resolv.conf
 	find dev run tmp var -mindepth 1 -delete
@@ -48,6 +48,13 @@ mask_units() {
 	rm usr/lib/systemd/system-generators/systemd-{gpt-auto,ssh}-generator
 }
 
+# mount.nfs and iscsid.socket start what they need, so a node without such volumes runs none of it.
+start_storage_clients_on_demand() {
+	SYSTEMD_LOG_LEVEL=err chroot . systemctl --quiet disable rpcbind.{service,socket} nfs-{client.target,blkmap.service} open-iscsi.service
+	# It is for a root on iSCSI, and would run a script for each pod's link.
+	rm usr/lib/udev/rules.d/70-iscsi-network-interface.rules
+}
+
 add_kernel_modules() {
 	cp -a "$WORK/base-$ARCH/parts/usr/lib/modules" usr/lib/
 	rm -rf usr/lib/modules/*/kernel/{sound,drivers/media,drivers/staging}
@@ -72,6 +79,7 @@ make_system() (
 	chroot . groupadd --gid 2379 reserve
 	SYSTEMD_LOG_LEVEL=err chroot . systemctl --quiet enable systemd-networkd.service
 	remove_packages
+	start_storage_clients_on_demand
 	forget_build_machine
 	link_writable_folders
 	mask_units
