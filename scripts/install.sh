@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install.sh image|cross|dist|lint|lab|test|qemu...
+# Usage: install.sh image|cross|dist|lint|lab|test|qemu|apps...
 # Installs the Debian or Ubuntu packages that those jobs need and this machine lacks,
 # and for the tests an S3 server.
 set -euo pipefail
@@ -17,10 +17,11 @@ for job; do
 	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
 		cloud-image-utils:cloud-localds fdisk:sfdisk git:git docker-registry:docker-registry
 		xz-utils:xz zstd:zstd) ;;
+	apps) needs+=(curl:curl tgt:tgtd) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF
 		qemu-system-arm:qemu-system-aarch64 qemu-efi-aarch64:/usr/share/AAVMF/AAVMF_CODE.fd qemu-efi-arm:/usr/share/AAVMF/AAVMF32_CODE.fd) ;;
 	*)
-		echo "Unknown job $job. Use image, cross, dist, lint, lab, test or qemu." >&2
+		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, qemu or apps." >&2
 		exit 2
 		;;
 	esac
@@ -52,7 +53,7 @@ scripts/as-root.sh apt-get -q update || true
 scripts/as-root.sh apt-get -qy -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}"
 
 # The tests start their own servers, so the services that the packages just started are not wanted.
-for service in haproxy docker-registry; do
+for service in haproxy docker-registry tgt; do
 	if [[ " ${missing[*]} " == *" $service "* && -d /run/systemd/system ]]; then
 		scripts/as-root.sh systemctl disable --now "$service.service"
 	fi

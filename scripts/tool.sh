@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: tool.sh packer|golangci-lint|rclone
+# Usage: tool.sh packer|golangci-lint|rclone|helm
 # Prints the path of a tool: the one on PATH, or else one that it installs into the cache.
 set -euo pipefail
 
@@ -9,8 +9,9 @@ case $name in
 packer) conda=packer=1.15.1 module=github.com/hashicorp/packer@v1.9.5 ;;
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
 rclone) conda=rclone=1.73.3 module=github.com/rclone/rclone@v1.73.3 ;;
+helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.3.2 ;;
 *)
-	echo "Unknown tool $name. Use packer, golangci-lint or rclone." >&2
+	echo "Unknown tool $name. Use packer, golangci-lint, rclone or helm." >&2
 	exit 2
 	;;
 esac

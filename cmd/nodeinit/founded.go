@@ -59,7 +59,7 @@ type seedChoice struct {
 
 func (s *seedChoice) addFlags(cmd *cobra.Command) {
 	addSeedFlag(cmd, &s.path)
-	cmd.Flags().BoolVar(&s.worker, "worker", false, "only join workers: use the worker token, and leave out initialNodes and backup")
+	cmd.Flags().BoolVar(&s.worker, "worker", false, "only join workers: use the worker token, and leave out initialNodes, backup and manifests")
 	cmd.Flags().BoolVar(&s.join, "join", false, "never found a cluster: leave out initialNodes")
 	cmd.Flags().BoolVar(&s.founding, "founding", false, "keep initialNodes although the cluster has been seen, as for a restore")
 	cmd.MarkFlagsMutuallyExclusive("founding", "join")

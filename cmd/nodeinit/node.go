@@ -13,7 +13,7 @@ func newNodeCommand() *cobra.Command {
 		newNodeOrderCommand(api.Remove, "Take a node out of the cluster for good",
 			"%s will be drained and taken out of the cluster. Its disk is left as it is."),
 		newNodeOrderCommand(api.Reset, "Wipe a node, which then joins as a new one",
-			"%s will be drained, removed and wiped: its identity, its copy of etcd, its images and its pods' files."),
+			"%s will be drained, removed and wiped: its identity, its copy of etcd, its images, its pods' files and its local volumes."),
 		newNodeOrderCommand(api.Reboot, "Reboot a node", ""),
 	)
 }
@@ -52,7 +52,7 @@ func newNodeOrderCommand(action api.NodeAction, short, consequences string) *cob
 	}
 	where.addFlags(cmd)
 	consent.addFlags(cmd)
-	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, and let the only voter reboot")
+	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, let the only voter reboot, and reset a node that has volumes")
 	return cmd
 }
 

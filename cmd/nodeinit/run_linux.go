@@ -17,6 +17,7 @@ func newUnitCommands() []*cobra.Command {
 	})
 	addons.Flags().StringVar(&addonOptions.Kubeconfig, "kubeconfig", "", "the way to the Kubernetes API")
 	addons.Flags().StringVar(&addonOptions.Placement, "placement", "", "the admission webhook's configuration")
+	addons.Flags().StringVar(&addonOptions.System, "system", "", "what the system's objects follow from")
 	var dnsAddress string
 	addons.Flags().StringVar(&dnsAddress, "dns-address", "", "the address of the DNS Service")
 	addons.PreRunE = func(*cobra.Command, []string) (err error) {

@@ -17,35 +17,39 @@ import (
 
 // seedReport is the output of `seed check --json`. Scripts depend on its names.
 type seedReport struct {
-	Cluster           string            `json:"cluster"`
-	InitialNodes      int               `json:"initialNodes"`
-	VIP               netip.Addr        `json:"vip"`
-	ControlPlanes     int               `json:"controlPlanes"`
-	Role              config.Role       `json:"role"`
-	ReplaceAfter      string            `json:"replaceAfter"`
-	APINames          []string          `json:"apiNames,omitempty"`
-	Peers             []string          `json:"peers,omitempty"`
-	Subnet            netip.Prefix      `json:"subnet,omitzero"`
-	Zone              string            `json:"zone,omitempty"`
-	Labels            map[string]string `json:"labels,omitempty"`
-	Taints            []string          `json:"taints,omitempty"`
-	PodCIDR           []string          `json:"podCIDR,omitempty"`
-	ServiceCIDR       []string          `json:"serviceCIDR,omitempty"`
-	Backup            *backupReport     `json:"backup,omitempty"`
-	Images            []string          `json:"images,omitempty"`
-	Registries        []string          `json:"registries,omitempty"`
-	Hostname          string            `json:"hostname"`
-	SSHAuthorizedKeys []string          `json:"sshAuthorizedKeys"`
-	FQDN              string            `json:"fqdn,omitempty"`
-	Users             []string          `json:"users,omitempty"`
-	Timezone          string            `json:"timezone,omitempty"`
-	NTP               []string          `json:"ntp,omitempty"`
-	CACerts           int               `json:"caCerts,omitempty"`
-	Files             []string          `json:"files,omitempty"`
-	Network           networkReport     `json:"network"`
-	Warnings          []string          `json:"warnings,omitempty"`
-	Ignored           []string          `json:"ignored"`
-	Unsupported       []string          `json:"unsupported"`
+	Cluster       string            `json:"cluster"`
+	InitialNodes  int               `json:"initialNodes"`
+	VIP           netip.Addr        `json:"vip"`
+	ControlPlanes int               `json:"controlPlanes"`
+	Role          config.Role       `json:"role"`
+	ReplaceAfter  string            `json:"replaceAfter"`
+	APINames      []string          `json:"apiNames,omitempty"`
+	Peers         []string          `json:"peers,omitempty"`
+	Subnet        netip.Prefix      `json:"subnet,omitzero"`
+	Zone          string            `json:"zone,omitempty"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	Taints        []string          `json:"taints,omitempty"`
+	PodCIDR       []string          `json:"podCIDR,omitempty"`
+	ServiceCIDR   []string          `json:"serviceCIDR,omitempty"`
+	Backup        *backupReport     `json:"backup,omitempty"`
+	Images        []string          `json:"images,omitempty"`
+	Registries    []string          `json:"registries,omitempty"`
+	LoadBalancer  []string          `json:"loadBalancer,omitempty"`
+	Disable       []string          `json:"disable,omitempty"`
+	Manifests     int               `json:"manifests,omitempty"`
+	// ExtraArgs names only the components, since a flag may hold a secret.
+	ExtraArgs         []string      `json:"extraArgs,omitempty"`
+	Hostname          string        `json:"hostname"`
+	SSHAuthorizedKeys []string      `json:"sshAuthorizedKeys"`
+	FQDN              string        `json:"fqdn,omitempty"`
+	Users             []string      `json:"users,omitempty"`
+	Timezone          string        `json:"timezone,omitempty"`
+	NTP               []string      `json:"ntp,omitempty"`
+	CACerts           int           `json:"caCerts,omitempty"`
+	Files             []string      `json:"files,omitempty"`
+	Network           networkReport `json:"network"`
+	Warnings          []string      `json:"warnings,omitempty"`
+	Ignored           []string      `json:"ignored"`
 }
 
 // networkReport is netplan's version 2 in JSON, and the interfaces' names in text.
@@ -99,12 +103,11 @@ func newSeedReport(s *seed.Seed) seedReport {
 		Cluster: c.Cluster, InitialNodes: c.InitialNodes, VIP: c.VIP, ControlPlanes: c.ControlPlanes,
 		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers,
 		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Backup: newBackupReport(c), Hostname: s.Hostname,
-		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)),
+		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)), Manifests: len(c.Manifests),
 		FQDN: s.Host.FQDN, Timezone: s.Host.Timezone, NTP: s.Host.NTP, CACerts: len(s.Host.Trust.Trusted), Warnings: s.Warnings,
 		// These are lists even when empty, never null.
 		SSHAuthorizedKeys: []string{},
 		Ignored:           append([]string{}, s.Ignored...),
-		Unsupported:       append([]string{}, c.Unsupported...),
 	}
 	for _, key := range s.SSHAuthorizedKeys {
 		report.SSHAuthorizedKeys = append(report.SSHAuthorizedKeys, anyToken.ReplaceAllString(key, "[token]"))
@@ -126,6 +129,15 @@ func newSeedReport(s *seed.Seed) seedReport {
 	}
 	for _, prefix := range c.ServiceCIDR {
 		report.ServiceCIDR = append(report.ServiceCIDR, prefix.String())
+	}
+	for _, addresses := range c.LoadBalancer.Addresses {
+		report.LoadBalancer = append(report.LoadBalancer, addresses.String())
+	}
+	for _, part := range c.Disable {
+		report.Disable = append(report.Disable, string(part))
+	}
+	for _, component := range slices.Sorted(maps.Keys(c.ExtraArgs)) {
+		report.ExtraArgs = append(report.ExtraArgs, string(component))
 	}
 	return report
 }
@@ -166,6 +178,12 @@ func (r seedReport) print(out io.Writer) error {
 	}
 	row("images", r.Images...)
 	row("registries", r.Registries...)
+	row("loadBalancer", r.LoadBalancer...)
+	row("disable", r.Disable...)
+	if r.Manifests > 0 {
+		row("manifests", fmt.Sprint(r.Manifests))
+	}
+	row("extraArgs", r.ExtraArgs...)
 	row("hostname", cmp.Or(r.Hostname, "none: the node picks its name"))
 	row("SSH keys", fmt.Sprint(len(r.SSHAuthorizedKeys)))
 	row("fqdn", r.FQDN)
@@ -180,7 +198,6 @@ func (r seedReport) print(out io.Writer) error {
 		row("network", r.Network.String())
 	}
 	row("ignored", r.Ignored...)
-	row("unsupported", r.Unsupported...)
 	for _, warning := range r.Warnings {
 		row("warning", warning)
 	}

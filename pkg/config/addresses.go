@@ -4,23 +4,27 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/hostname"
 	"github.com/nodeinit/nodeinit/pkg/internal/yamlnode"
 )
 
-// Kubernetes cuts at most 2^16 node ranges out of the pod range, and allows at most 2^20 services.
-const (
-	nodeRangeBits                  = 24
-	minPodBits                     = nodeRangeBits - 16
-	minServiceBits, maxServiceBits = 12, 27
-)
+// sizes are the prefix lengths that a range may have, by the length of its addresses.
+type sizes map[int]struct{ min, max int }
 
 var (
+	// Kubernetes cuts at most 2^16 ranges for nodes out of the pod range, each of the greatest length.
+	podSizes     = sizes{32: {8, 24}, 128: {48, 64}}
+	serviceSizes = sizes{32: {12, 27}, 128: {64, 123}}
+
 	specialRanges = []netip.Prefix{
 		netip.MustParsePrefix("0.0.0.0/8"),
 		netip.MustParsePrefix("127.0.0.0/8"),
 		netip.MustParsePrefix("169.254.0.0/16"),
 		netip.MustParsePrefix("224.0.0.0/4"),
+		netip.MustParsePrefix("::/8"),
+		netip.MustParsePrefix("fe80::/10"),
+		netip.MustParsePrefix("ff00::/8"),
 	}
 )
 
@@ -41,13 +45,14 @@ func (c *Config) decodeVIP(v yamlnode.Value) error {
 	} else if c.VIP, err = netip.ParseAddr(text); err != nil {
 		return v.Errorf("%q is not an address: write one such as 192.168.1.50, and put DNS names under apiNames", text)
 	}
-	switch {
-	case !c.VIP.Is4():
-		return v.Errorf("IPv6 is not supported yet: use an IPv4 address")
-	case !c.VIP.IsGlobalUnicast() || IsLinkLocalOrMetadata(c.VIP) || slices.ContainsFunc(specialRanges, c.holdsVIP) || isEdgeOf(lan, c.VIP):
+	if !canBeHeld(c.VIP) || isEdgeOf(lan, c.VIP) {
 		return v.Errorf("no machine can hold %s: use a free address of the machines' network", text)
 	}
 	return nil
+}
+
+func canBeHeld(address netip.Addr) bool {
+	return address.IsGlobalUnicast() && address.Zone() == "" && !IsLinkLocalOrMetadata(address) && !cluster.AnyContains(specialRanges, address)
 }
 
 func (c *Config) holdsVIP(p netip.Prefix) bool { return p.Contains(c.VIP) }
@@ -73,11 +78,8 @@ func prefix(v yamlnode.Value) (netip.Prefix, error) {
 		return netip.Prefix{}, err
 	}
 	p, err := netip.ParsePrefix(text)
-	switch {
-	case err != nil:
+	if err != nil {
 		return p, v.Errorf("%q is not an address range: write one such as 10.42.0.0/16", text)
-	case !p.Addr().Is4():
-		return p, v.Errorf("IPv6 is not supported yet: use an IPv4 range")
 	}
 	for _, special := range specialRanges {
 		if p.Overlaps(special) {
@@ -89,41 +91,53 @@ func prefix(v yamlnode.Value) (netip.Prefix, error) {
 
 func (c *Config) decodeSubnet(v yamlnode.Value) error {
 	subnet, err := prefix(v)
-	c.Subnet = subnet.Masked()
+	if c.Subnet = subnet.Masked(); err == nil && subnet.Addr().Is6() {
+		return v.Errorf("%s is an IPv6 range, and the machines find each other by IPv4: name their IPv4 network", subnet)
+	}
 	return err
 }
 
 func (c *Config) decodePodCIDR(v yamlnode.Value) (err error) {
-	c.PodCIDR, err = clusterRanges(v, minPodBits, nodeRangeBits)
+	c.PodCIDR, err = clusterRanges(v, podSizes)
 	return err
 }
 
 func (c *Config) decodeServiceCIDR(v yamlnode.Value) (err error) {
-	c.ServiceCIDR, err = clusterRanges(v, minServiceBits, maxServiceBits)
+	c.ServiceCIDR, err = clusterRanges(v, serviceSizes)
 	return err
 }
 
-func clusterRanges(v yamlnode.Value, minBits, maxBits int) ([]netip.Prefix, error) {
+// clusterRanges puts the IPv4 range first.
+func clusterRanges(v yamlnode.Value, allowed sizes) ([]netip.Prefix, error) {
 	var ranges []netip.Prefix
 	for _, item := range v.List() {
 		p, err := prefix(item)
-		switch {
+		switch size := allowed[p.Addr().BitLen()]; {
 		case err != nil:
 			return nil, err
-		case len(ranges) > 0:
-			return nil, item.Errorf("Kubernetes takes only one IPv4 range: keep one")
-		case p.Bits() < minBits || p.Bits() > maxBits:
-			return nil, item.Errorf("%s is too large or too small: use a size from /%d to /%d", p, minBits, maxBits)
+		case slices.ContainsFunc(ranges, func(earlier netip.Prefix) bool { return isIPv6(earlier) == isIPv6(p) }):
+			return nil, item.Errorf("Kubernetes takes only one IPv4 range and one IPv6 range: keep one of each")
+		case p.Bits() < size.min || p.Bits() > size.max:
+			return nil, item.Errorf("%s is too large or too small: use a size from /%d to /%d", p, size.min, size.max)
 		case p != p.Masked():
 			return nil, item.Errorf("%s does not start at the beginning of its range: write %s", p, p.Masked())
 		}
 		ranges = append(ranges, p)
 	}
+	slices.SortFunc(ranges, netip.Prefix.Compare)
 	return ranges, nil
 }
 
+func isIPv6(p netip.Prefix) bool { return p.Addr().Is6() }
+
 func (c *Config) checkRanges(given map[string]yamlnode.Value) error {
-	if c.VIP.IsValid() && c.Subnet.IsValid() && (!c.holdsVIP(c.Subnet) || isEdgeOf(c.Subnet, c.VIP)) {
+	switch pods, services := slices.ContainsFunc(c.PodCIDR, isIPv6), slices.ContainsFunc(c.ServiceCIDR, isIPv6); {
+	case pods && !services:
+		return given["podCIDR"].Errorf("pods have an IPv6 range and Services have none: add one such as fd00:96::/112 to serviceCIDR")
+	case services && !pods:
+		return given["serviceCIDR"].Errorf("Services have an IPv6 range and pods have none: add one such as fd00:244::/56 to podCIDR")
+	}
+	if c.VIP.Is4() && c.Subnet.IsValid() && (!c.holdsVIP(c.Subnet) || isEdgeOf(c.Subnet, c.VIP)) {
 		return given["vip"].Errorf("%s is not a host address of subnet %s: use a free address inside it", c.VIP, c.Subnet)
 	}
 	type namedRange struct {
@@ -132,6 +146,7 @@ func (c *Config) checkRanges(given map[string]yamlnode.Value) error {
 	}
 	ranges := []namedRange{{"subnet", c.Subnet}}
 	for _, p := range c.PodCIDR {
+		nodeRangeBits := podSizes[p.Addr().BitLen()].max
 		if room := 1 << (nodeRangeBits - p.Bits()); room < c.InitialNodes {
 			return given["podCIDR"].Errorf("each node takes a /%d, so %s has room for %d of the %d initial nodes: use a larger range", nodeRangeBits, p, room, c.InitialNodes)
 		}

@@ -50,7 +50,7 @@ func TestBackup(t *testing.T) {
 		}},
 	} {
 		got, err := decode(t, valid+"backup: "+text)
-		if err != nil || !reflect.DeepEqual(got.Backup, want) || got.Unsupported != nil {
+		if err != nil || !reflect.DeepEqual(got.Backup, want) {
 			t.Errorf("%s: got %+v, %+v, %v", text, got, got.Backup.S3, err)
 		}
 	}

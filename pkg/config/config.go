@@ -33,16 +33,21 @@ type Config struct {
 	Zone   string
 	Labels map[string]string
 	Taints []Taint
-	// PodCIDR and ServiceCIDR are empty when not given: the defaults are picked at founding.
+	// PodCIDR and ServiceCIDR have at most one range of each family, IPv4 first. A missing IPv4 one is picked at founding.
 	PodCIDR, ServiceCIDR []netip.Prefix
 	// Backup is the schedule that the machine keeps while it is a voter.
 	Backup Backup
 	// Images are the full names of images that the machine pulls and keeps.
 	Images []string
 	// Registries are by host, as in an image's name, or AnyRegistry.
-	Registries map[string]Registry
-	// Unsupported lists the reserved keys that were given and that this version does not act on.
-	Unsupported []string
+	Registries   map[string]Registry
+	LoadBalancer LoadBalancer
+	// Disable lists the parts that the cluster goes without, sorted.
+	Disable []Part
+	// Manifests are YAML texts of Kubernetes objects. They are not checked here, so that a bad one stops no boot.
+	Manifests []string
+	// ExtraArgs are flags, as --name=value, for this machine's components.
+	ExtraArgs map[Component][]string
 }
 
 // Role is what a machine asks to be.

@@ -63,19 +63,29 @@ taints: ["gpu=true:NoSchedule", "slow:NoExecute", {key: a, value: b, effect: Pre
 podCIDR: 10.42.0.0/16
 serviceCIDR: [10.43.0.0/20]
 backup: {every: 90m, keep: "3"}
-loadBalancer: {addresses: [192.168.1.60-192.168.1.69]}
+loadBalancer: {addresses: [192.168.1.60-192.168.1.69, 192.168.1.80/30, 192.168.1.90]}
+disable: [kube-proxy, CoreDNS, coredns]
+extraArgs: {kubelet: {max-pods: 50, --v: 2}, kube-proxy: [--v=3, help]}
+manifests: ["not: [yaml", {kind: Pod, x: &same {mode: 0644}, z: *same, n0: }, {name: {{ .Values.x }}}]
 `, config.Config{
 		Cluster: "007", Token: config.Token(token), InitialNodes: 5, VIP: netip.MustParseAddr("192.168.1.50"),
 		ControlPlanes: 5, Role: config.RoleControlPlane, ReplaceAfter: 90 * time.Second,
 		APINames: []string{"k8s.example.net", "192.0.2.1"}, Peers: []string{"192.168.1.11"},
 		Subnet: netip.MustParsePrefix("192.168.1.0/24"), Zone: "NO",
-		Labels:      map[string]string{"rack": "010", "fast": "no", "node.kubernetes.io/pool": "a", "example.com/bare": ""},
-		Taints:      []config.Taint{{Key: "gpu", Value: "true", Effect: "NoSchedule"}, {Key: "slow", Effect: "NoExecute"}, {Key: "a", Value: "b", Effect: "PreferNoSchedule"}},
-		PodCIDR:     []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")},
-		ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/20")},
-		Backup:      config.Backup{Every: 90 * time.Minute, Keep: 3},
-		Unsupported: []string{"loadBalancer"},
+		Labels:       map[string]string{"rack": "010", "fast": "no", "node.kubernetes.io/pool": "a", "example.com/bare": ""},
+		Taints:       []config.Taint{{Key: "gpu", Value: "true", Effect: "NoSchedule"}, {Key: "slow", Effect: "NoExecute"}, {Key: "a", Value: "b", Effect: "PreferNoSchedule"}},
+		PodCIDR:      []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")},
+		ServiceCIDR:  []netip.Prefix{netip.MustParsePrefix("10.43.0.0/20")},
+		Backup:       config.Backup{Every: 90 * time.Minute, Keep: 3},
+		LoadBalancer: config.LoadBalancer{Addresses: []config.AddressRange{hosts(60, 69), hosts(80, 83), hosts(90, 90)}},
+		Disable:      []config.Part{"coredns", "kube-proxy"},
+		ExtraArgs:    map[config.Component][]string{"kubelet": {"--max-pods=50", "--v=2"}, "kube-proxy": {"--v=3", "--help"}},
+		Manifests:    []string{"not: [yaml", `{"kind":"Pod","n0":null,"x":{"mode":420},"z":{"mode":420}}`, "{"},
 	})
+}
+
+func hosts(first, last byte) config.AddressRange {
+	return config.AddressRange{First: netip.AddrFrom4([4]byte{192, 168, 1, first}), Last: netip.AddrFrom4([4]byte{192, 168, 1, last})}
 }
 
 func TestMistakes(t *testing.T) {
@@ -110,12 +120,34 @@ func TestMistakes(t *testing.T) {
 		{worker + "role: control-plane", "f:3: role: a worker token"},
 		{worker + "initialNodes: 3", "f:3: initialNodes: a worker token"},
 		{valid + "vip: k8s.example.net", "not an address"},
-		{valid + "vip: fd00::1", "IPv6"},
+		{valid + "vip: fe80::1", "no machine can hold"},
+		{valid + "vip: fd00::1%eth0", "no machine can hold"},
+		{valid + "vip: '::ffff:10.0.0.1'", "no machine can hold"},
+		{valid + "vip: fd00:ec2::254", "no machine can hold"},
 		{valid + "vip: 127.0.0.1", "no machine can hold"},
 		{valid + "vip: 192.168.1.0/24", "no machine can hold"},
 		{valid + "vip: 10.0.1.5\nsubnet: 10.0.0.0/24", "f:3: vip: 10.0.1.5 is not a host address"},
 		{valid + "subnet: fd00::/64", "IPv6"},
-		{valid + "podCIDR: [10.42.0.0/16, 'fd00::/56']", "IPv6"},
+		{valid + "loadBalancer: {address: 10.0.0.1}", `nearest valid key is "addresses"`},
+		{valid + "loadBalancer: [10.0.0.1]", "expected lines of `key: value`"},
+		{valid + "loadBalancer: {addresses: 10.0.0.1-9}", "not a range of addresses"},
+		{valid + "loadBalancer: {addresses: 10.0.0.9-10.0.0.1}", "ends before it starts"},
+		{valid + "loadBalancer: {addresses: 10.0.0.60/24}", "write 10.0.0.0/24"},
+		{valid + "loadBalancer: {addresses: '10.0.0.1-fd00::1'}", "not a range"},
+		{valid + "loadBalancer: {addresses: 169.254.169.254}", "no machine can hold"},
+		{valid + "loadBalancer: {addresses: [10.0.0.0/28, 10.0.0.15]}", "overlaps an earlier range"},
+		{valid + "loadBalancer: {addresses: 10.0.1.1}\nsubnet: 10.0.0.0/24", "not inside subnet"},
+		{valid + "loadBalancer: {addresses: 10.42.255.255}\npodCIDR: 10.42.0.0/16", "overlaps the cluster's own range"},
+		{valid + "disable: [traefik]", "choose from coredns, flannel"},
+		{valid + "extraArgs: {kublet: [v=2]}", `nearest valid key is "kubelet"`},
+		{valid + "extraArgs: {kubelet: [--v 2]}", "not a flag"},
+		{valid + "extraArgs: {kubelet: {v: [1, 2]}}", "expected one value"},
+		{valid + "manifests: [[a]]", "expected one value"},
+		{valid + "podCIDR: [10.42.0.0/16, 'fd00::/56']", "Services have none"},
+		{valid + "serviceCIDR: fd00::/112", "pods have none"},
+		{valid + "podCIDR: fd00::/47", "from /48 to /64"},
+		{valid + "podCIDR: ['fd00::/56', 'fd01::/56']", "one of each"},
+		{valid + "podCIDR: fd00::/56\nserviceCIDR: fd00::/112", "overlaps podCIDR"},
 		{valid + "podCIDR: [10.42.0.0/16, 10.43.0.0/16]", "only one"},
 		{valid + "podCIDR: 10.42.0.0/25", "/8 to /24"},
 		{valid + "podCIDR: 10.42.1.0/16", "write 10.42.0.0/16"},

@@ -41,9 +41,11 @@ var decoders = map[string]func(*Config, yamlnode.Value) error{
 	"backup":        (*Config).decodeBackup,
 	"images":        (*Config).decodeImages,
 	"registries":    (*Config).decodeRegistries,
+	"loadBalancer":  (*Config).decodeLoadBalancer,
+	"disable":       (*Config).decodeDisable,
+	"manifests":     (*Config).decodeManifests,
+	"extraArgs":     (*Config).decodeExtraArgs,
 }
-
-var reservedKeys = []string{"disable", "extraArgs", "loadBalancer", "manifests"}
 
 // IsKey reports whether name is a key of the block that this version acts on.
 func IsKey(name string) bool { return decoders[name] != nil }
@@ -102,7 +104,7 @@ func Decode(blocks ...Block) (Config, error) {
 	case c.Token == "":
 		return Config{}, whole.Errorf("token is missing: copy it from the cluster's seed, or make a new seed with `nodeinit init`")
 	}
-	if err := errors.Join(c.checkToken(given), c.checkRanges(given), c.checkZone(given)); err != nil {
+	if err := errors.Join(c.checkToken(given), c.checkRanges(given), c.checkZone(given), c.checkPool(given)); err != nil {
 		return Config{}, err
 	}
 	return c, nil
@@ -111,12 +113,9 @@ func Decode(blocks ...Block) (Config, error) {
 func (c *Config) decodeField(field yamlnode.Field) error {
 	decode, known := decoders[field.Name]
 	switch {
-	case !known && !slices.Contains(reservedKeys, field.Name):
-		return field.Unknown(append(slices.Sorted(maps.Keys(decoders)), reservedKeys...))
-	case field.IsEmpty():
-		return nil
 	case !known:
-		c.Unsupported = append(c.Unsupported, field.Name)
+		return field.Unknown(slices.Sorted(maps.Keys(decoders)))
+	case field.IsEmpty():
 		return nil
 	}
 	return decode(c, field.Value)

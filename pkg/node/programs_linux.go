@@ -1,16 +1,19 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/placement"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/system"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
@@ -30,6 +33,8 @@ type AddonOptions struct {
 	DNSAddress netip.Addr
 	// Placement is the path of the admission webhook's configuration.
 	Placement string
+	// System is the path of what the system's objects follow from.
+	System string
 }
 
 // RunAddons runs the controllers that need only the Kubernetes API.
@@ -43,17 +48,30 @@ func RunAddons(ctx context.Context, options AddonOptions) error {
 	if err != nil {
 		return err
 	}
-	config, found, err := state.File[kube.PlacementConfig]{Path: options.Placement, Format: kube.PlacementFormat}.Load()
-	if !found {
-		return errors.Join(fmt.Errorf("cannot read %q: this command is started by the daemon on a node", options.Placement), err)
-	}
-	needed, systemErr := system.Objects(options.DNSAddress)
-	webhook, webhookErr := placement.Objects(config.CA)
-	if err := errors.Join(err, systemErr, webhookErr); err != nil {
+	config, placementErr := fromDaemon[kube.PlacementConfig](options.Placement, kube.PlacementFormat)
+	chosen, systemErr := fromDaemon[kube.SystemConfig](options.System, kube.SystemFormat)
+	if err := cmp.Or(placementErr, systemErr); err != nil {
 		return err
 	}
+	objects, systemErr := system.ObjectsFor(options.DNSAddress, chosen)
+	webhook, webhookErr := placement.Objects(config.CA)
+	if err := errors.Join(systemErr, webhookErr); err != nil {
+		return err
+	}
+	objects.Wanted = append(objects.Wanted, webhook...)
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return (&placement.Service{Client: client, Config: config}).Run(ctx) })
-	parts.Go(func() error { return (&system.Applier{Client: client, Objects: append(needed, webhook...)}).Run(ctx) })
+	parts.Go(func() error { return (&system.Applier{Client: client, Objects: objects}).Run(ctx) })
+	parts.Go(func() error {
+		return system.KeepPolicyRights(ctx, client, !slices.Contains(chosen.Disabled, cluster.NetworkPolicy))
+	})
 	return parts.Wait()
+}
+
+func fromDaemon[Config kube.PlacementConfig | kube.SystemConfig](path string, format int) (Config, error) {
+	config, found, err := state.File[Config]{Path: path, Format: format}.Load()
+	if !found {
+		err = errors.Join(fmt.Errorf("cannot read %q: this command is started by the daemon on a node", path), err)
+	}
+	return config, err
 }

@@ -8,6 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/manifests"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/metricsapi"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/policy"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
 	"github.com/nodeinit/nodeinit/pkg/internal/apiproxy"
 	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -110,6 +115,10 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	if d.slowness = host.MeasureSlowness(); d.slowness > 1 {
 		slog.Info("this machine is slow, and waits longer for answers", "factor", int(d.slowness))
 	}
+	d.units.ExtraArgs = map[units.Name][]string{}
+	for component, args := range d.seed.Config.ExtraArgs {
+		d.units.ExtraArgs[units.Name(component)] = args
+	}
 	abilities := host.Detect()
 	if d.clock.Synced = host.ClockSynced; abilities.SetClock {
 		d.clock.Step = host.StepClock
@@ -178,17 +187,21 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 		imported watch.Value[bool]
 		target   watch.Value[apiproxy.Target]
 		holdings watch.Value[platform.Holdings]
+		node     watch.Value[kube.Node]
 	)
 	d.library = images.Library{Socket: kube.ContainerdSocket, Registry: registry.NewClient(registry.SettingsOf(d.seed.Config)), Holdings: &holdings}
 	return []runner{
 		&d.library,
+		&loadbalancer.Announcer{Client: d.client, Link: &d.link, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Health: d.board.Reporter()},
+		&policy.Enforcer{Node: &node, Units: &d.units, Health: d.board.Reporter()},
+		&storage.Census{Self: &d.self},
 		&images.Preloader{Library: &d.library, Images: d.seed.Config.Images, Imported: &imported, Health: d.board.Reporter()},
 		&images.Importer{Socket: kube.ContainerdSocket, Dir: imagesDir, Imported: &imported, Health: d.board.Reporter()},
 		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Slowness: d.slowness, Target: &target, Ready: &d.readyServers},
 		&worker.Worker{
 			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Slowness: d.slowness, Client: d.client, Units: &d.units,
 			Link: &d.link, Self: &d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported,
-			Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Health: d.board.Reporter(),
+			Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Node: &node, Health: d.board.Reporter(),
 		},
 	}
 }
@@ -203,6 +216,8 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 	var (
 		stale         watch.Value[controlplane.StaleSeat]
 		defragmenting watch.Value[bool]
+		admin         watch.Value[kube.Access]
+		lead          watch.Value[kube.Lead]
 	)
 	seat := &controlplane.SeatKeeper{
 		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, Self: &d.self, Assignment: &d.assignment,
@@ -238,8 +253,11 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		&controlplane.Monitor{Store: store, Self: &d.self, Assignment: &d.assignment, Etcd: &d.etcd},
 		&controlplane.Components{
 			Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units, Self: &d.self,
-			Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Health: d.board.Reporter(),
+			Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, Lead: &lead, Health: d.board.Reporter(),
 		},
+		&manifests.Applier{Dir: home.NodeDir(), Texts: d.seed.Config.Manifests, Salt: string(d.seed.Config.Token), Admin: &admin, Health: d.board.Reporter()},
+		&storage.Keeper{Lead: &lead, Attendance: server.Leader.Attendance, Units: &d.units, Health: d.board.Reporter(), DataHealth: d.board.Reporter()},
+		&metricsapi.Front{Lead: &lead, Units: &d.units, Health: d.board.Reporter()},
 		&controlplane.Holder{
 			Store: store, Link: &d.link, Self: &d.self, Assignment: &d.assignment,
 			Surroundings: &d.surroundings, Etcd: &d.etcd, Health: d.board.Reporter(),

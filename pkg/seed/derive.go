@@ -29,7 +29,7 @@ const (
 
 var droppedKeys = map[Purpose][]string{
 	ForJoining: {"initialNodes"},
-	ForWorkers: {"initialNodes", "backup"},
+	ForWorkers: {"initialNodes", "backup", "manifests"},
 }
 
 // Derive makes a seed for more machines, as plain files with all that a node acts on and that
@@ -84,6 +84,7 @@ func (s *Seed) derive(purpose Purpose, dropped []string) (derived *Seed, leftOut
 			return nil, nil, err
 		}
 		want.Token, want.Role, want.Backup = config.Token(keyring.WorkerToken()), config.RoleWorker, config.DefaultBackup()
+		want.Manifests = nil
 	}
 
 	block := &yaml.Node{Kind: yaml.MappingNode}
@@ -98,7 +99,7 @@ func (s *Seed) derive(purpose Purpose, dropped []string) (derived *Seed, leftOut
 				block.Content = append(block.Content, yamlnode.TextNode("role"), yamlnode.TextNode(string(want.Role)))
 			}
 		default:
-			value, err := plainCopy(field.Value)
+			value, err := field.PlainCopy()
 			if err != nil {
 				return nil, nil, err
 			}
@@ -123,39 +124,4 @@ func (s *Seed) derive(purpose Purpose, dropped []string) (derived *Seed, leftOut
 		return nil, nil, errors.New("the new seed does not read back as the old one: write the old one's values as plain YAML")
 	}
 	return derived, leftOut, nil
-}
-
-// plainCopy drops comments, which may hold anything, and spells out aliases
-// and merges, whose anchors may be in what is left out.
-func plainCopy(v yamlnode.Value) (*yaml.Node, error) {
-	node := &yaml.Node{Kind: v.Node.Kind}
-	switch node.Kind {
-	case yaml.MappingNode:
-		fields, err := v.Fields()
-		if err != nil {
-			return nil, err
-		}
-		for _, field := range fields {
-			value, err := plainCopy(field.Value)
-			if err != nil {
-				return nil, err
-			}
-			node.Content = append(node.Content, yamlnode.TextNode(field.Name), value)
-		}
-	case yaml.SequenceNode:
-		for _, item := range v.Node.Content {
-			value, err := plainCopy(yamlnode.Wrap(v.File, item))
-			if err != nil {
-				return nil, err
-			}
-			node.Content = append(node.Content, value)
-		}
-	default:
-		node.Tag, node.Value, node.Style = v.Node.Tag, v.Node.Value, v.Node.Style&^yaml.FoldedStyle
-		if strings.TrimLeft(node.Value, " \t\n") != node.Value {
-			// The library gets the indentation of such a block of text wrong.
-			node.Style = yaml.DoubleQuotedStyle
-		}
-	}
-	return node, nil
 }

@@ -71,10 +71,11 @@ func TestWorkerSeedBelongsToTheClusterWithoutItsSecrets(t *testing.T) {
 	}
 }
 
-func TestDeriveKeepsReservedKeysAsTheyAre(t *testing.T) {
-	text := homeBlock + `  disable: [dns, ~, "no", 007]
+func TestDeriveKeepsValuesAsTheyWereTyped(t *testing.T) {
+	text := homeBlock + `  disable: [coredns, ~]
   extraArgs: {kubelet: {v: 2, empty: , on: true}}
   manifests:
+    - {kind: Pod, a: "no", b: 007, c: yes}
     - |
       kind: ConfigMap
       data: {a: b} # kept
@@ -98,14 +99,14 @@ func TestDeriveKeepsReservedKeysAsTheyAre(t *testing.T) {
 
 func TestWorkerSeedRefusesSecretsUnderOtherKeys(t *testing.T) {
 	for name, test := range map[string]struct{ more, want string }{
-		"upper case":      {"  extraArgs: [" + strings.ToUpper(adminToken) + "]", "the full token, but its text is also in extraArgs"},
+		"upper case":      {"  extraArgs: {kubelet: [" + strings.ToUpper(adminToken) + "]}", "the full token, but its text is also in extraArgs"},
 		"no prefix":       {"  zone: " + adminToken[4:], "the full token, but its text is also in zone"},
-		"wrapped":         {"  extraArgs: |\n    " + adminToken[:30] + "\n    " + adminToken[30:], "the full token"},
-		"as a key":        {"  extraArgs: {" + adminToken + ": x}", "the full token"},
-		"another token":   {"  extraArgs: " + pki.NewToken(), "a full token"},
-		"escaped":         {`  extraArgs: "hunter\x32hunter2"`, "backup.s3.secretKey"},
+		"wrapped":         {"  extraArgs:\n   kubelet: |\n    a=" + adminToken[:30] + "\n    " + adminToken[30:], "the full token"},
+		"as a key":        {"  extraArgs: {kubelet: {" + adminToken + ": x}}", "the full token"},
+		"another token":   {"  extraArgs: {kubelet: " + pki.NewToken() + "}", "a full token"},
+		"escaped":         {`  extraArgs: {kubelet: "hunter\x32hunter2"}`, "backup.s3.secretKey"},
 		"in a label":      {"  labels: {key: AKIAEXAMPLE}", "backup.s3.accessKey, but its text is also in labels"},
-		"in a Secret":     {"  manifests: |\n    data:\n      cloud: " + inBase64("key = hunter2hunter2\n") + "\n    kind: Secret", "backup.s3.secretKey"},
+		"in Base64":       {"  extraArgs:\n    kubelet:\n      cloud: " + inBase64("key = hunter2hunter2\n"), "backup.s3.secretKey"},
 		"overridden":      {"  backup: off\n  zone: hunter2hunter2", "backup.s3.secretKey"},
 		"SSH key comment": {"ssh_authorized_keys: [ssh-ed25519 AAAA " + adminToken + "]", "SSH key 1"},
 	} {
@@ -151,5 +152,12 @@ func TestRealToolsReadOurISO(t *testing.T) {
 		if got, err := cmd.Output(); err != nil || string(got) != want {
 			t.Errorf("%s: got %q, %v, want %q\n%s", script, got, err, want, &stderr)
 		}
+	}
+}
+
+func TestWorkerSeedHasNoManifests(t *testing.T) {
+	got, leftOut := derived(t, parsed(t, texts{"user-data": homeBlock + "  manifests: ['kind: Secret']\n"}), seed.ForWorkers)
+	if strings.Contains(string(got.Files["user-data"]), "Secret") || !slices.Contains(leftOut, "manifests") {
+		t.Errorf("it leaves out %v:\n%s", leftOut, got.Files["user-data"])
 	}
 }

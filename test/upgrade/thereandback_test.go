@@ -16,7 +16,7 @@ import (
 
 func TestThreeVotersAndAWorkerGoThereAndBack(t *testing.T) {
 	c := labtest.Up(t, "3")
-	c.Add("1", labtest.Set("role=worker"))
+	c.Add("1", labtest.Set("role=worker", "extraArgs.kubelet=[max-pods=42]"))
 	c.Timeout = 10 * time.Minute
 	serveWeb(c)
 	c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: keeper, namespace: default}, spec: {nodeName: n4,
@@ -69,6 +69,7 @@ func TestThreeVotersAndAWorkerGoThereAndBack(t *testing.T) {
 		}
 		labtest.Equal(t, "identities, seats and seeds", identities(c), before)
 		c.WaitKubectl(checksum, "exec", "keeper", "--", "sha256sum", "/data/file")
+		labtest.Equal(t, "what extraArgs set", c.Kubectl("get", "node", "n4", "-o", "jsonpath={.status.capacity.pods}"), "42")
 		waitUncordoned(c)
 		c.WaitKubectl("3", "-n", "kube-system", "get", "daemonset", "coredns", "-o", "jsonpath={.status.numberReady}")
 	}

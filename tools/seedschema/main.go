@@ -43,7 +43,6 @@ func generate(docs string) ([]byte, error) {
 	reflector := jsonschema.Reflector{Anonymous: true, DoNotReference: true, RequiredFromJSONSchemaTags: true, KeyNamer: keyOf, Mapper: writtenAs}
 	block := reflector.Reflect(config.Config{})
 	block.Version = ""
-	block.Properties.Delete("unsupported")
 	refine(block)
 	manual, err := readManual(docs)
 	if err != nil {
@@ -51,9 +50,6 @@ func generate(docs string) ([]byte, error) {
 	}
 	if err := loosen(block, "", manual); err != nil {
 		return nil, err
-	}
-	for _, key := range reservedKeys {
-		block.Properties.Set(key, &schema{Description: "Reserved: accepted, and not acted on."})
 	}
 
 	wrapped := &schema{Properties: jsonschema.NewProperties(), Required: []string{"nodeinit"}}
@@ -67,10 +63,7 @@ func generate(docs string) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-var (
-	reservedKeys = []string{"disable", "extraArgs", "loadBalancer", "manifests"}
-	leadingWord  = regexp.MustCompile(`^[A-Z][A-Z0-9]*$|^API|^[A-Z]`)
-)
+var leadingWord = regexp.MustCompile(`^[A-Z][A-Z0-9]*$|^API|^[A-Z]`)
 
 func keyOf(field string) string { return leadingWord.ReplaceAllStringFunc(field, strings.ToLower) }
 
@@ -83,6 +76,10 @@ func writtenAs(t reflect.Type) *schema {
 		return &schema{Type: "string", Pattern: `^\d+(\.\d+){3}(/\d+)?$`}
 	case reflect.TypeFor[netip.Prefix]():
 		return &schema{Type: "string", Pattern: `^[0-9a-fA-F.:]+/\d+$`}
+	case reflect.TypeFor[config.AddressRange]():
+		return &schema{Type: "string", Pattern: `^[\d.]+(/\d+| *- *[\d.]+)?$`}
+	case reflect.TypeFor[config.Part]():
+		return &schema{Enum: []any{"coredns", "flannel", "kube-proxy", "loadBalancer"}}
 	case reflect.TypeFor[time.Duration]():
 		return &schema{Type: "string", Pattern: duration}
 	case reflect.TypeFor[config.Token]():
@@ -100,6 +97,8 @@ func refine(block *schema) {
 	block.Properties.Value("labels").AdditionalProperties = &schema{AnyOf: []*schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}, {Type: "null"}}}
 	taints := block.Properties.Value("taints")
 	taints.Items = &schema{AnyOf: []*schema{{Type: "string"}, taints.Items}}
+	block.Properties.Value("manifests").Items = &schema{AnyOf: []*schema{{Type: "string"}, {Type: "object"}}}
+	block.Properties.Value("extraArgs").AdditionalProperties = &schema{AnyOf: []*schema{{Type: "object"}, {Type: "array"}, {Type: "string"}, {Type: "null"}}}
 	backup := block.Properties.Value("backup")
 	backup.Properties.Value("s3").Required = []string{"endpoint", "bucket", "accessKey", "secretKey"}
 	*backup.Properties.Value("every") = schema{AnyOf: []*schema{{Type: "string", Pattern: duration}, off}}
@@ -112,7 +111,7 @@ func loosen(object *schema, prefix string, manual map[string]string) error {
 	var errs []error
 	for key, value := range object.Properties.FromOldest() {
 		switch key {
-		case "backup":
+		case "backup", "loadBalancer":
 			errs = append(errs, loosen(value, "", manual))
 		case "s3":
 			errs = append(errs, loosen(value, "s3.", manual))
@@ -143,7 +142,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "containers.md"} {
+	for _, page := range []string{"seed.md", "containers.md", "applications.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

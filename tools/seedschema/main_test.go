@@ -49,11 +49,12 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 			"taints: ['a=b:NoSchedule', {key: c, effect: NoExecute}]", "podCIDR: 10.0.0.0/16", "serviceCIDR: [10.1.0.0/16]", "backup: off",
 			"backup: {every: 6h, keep: 3, s3: {prefix: p, region: r, " + s3 + "}}", "images: [nginx]",
 			"registries: {a.example.net: {mirrors: ['https://b.example.net'], username: u, password: p, plainHTTP: true}}",
-			strings.Join(reservedKeys, ": x\n") + ": x",
+			"loadBalancer: {addresses: [10.0.0.1-10.0.0.9, 10.0.1.0/28, 10.0.2.1]}", "loadBalancer: {addresses: 10.0.0.1}",
+			"disable: [coredns, flannel, kube-proxy, loadBalancer]", "manifests: [text, {kind: Pod}]", "extraArgs: {kubelet: {v: 2}, flannel: [v=2]}",
 		},
 		false: {
 			"initalNodes: 3", "initialNodes: three", "vip: example.net", "controlPlanes: 2", "role: master", "replaceAfter: 10", "subnet: 192.168.1.0",
-			"unsupported: [x]", "backup: {evry: 1h}", "backup: {s3: {bucket: abc}}", "registries: {a.example.net: {mirror: x}}", "labels: [a]",
+			"disable: [etcd]", "loadBalancer: {addresses: [lan]}", "loadBalancer: {pool: 10.0.0.1}", "extraArgs: [v=2]", "backup: {evry: 1h}", "backup: {s3: {bucket: abc}}", "registries: {a.example.net: {mirror: x}}", "labels: [a]",
 		},
 	} {
 		for _, more := range cases {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
@@ -41,7 +42,7 @@ func (r *Rebooter) Run(ctx context.Context) error {
 }
 
 // workloadDirs hold images, pods and their logs.
-var workloadDirs = []string{"/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods", "/var/log/containers"}
+var workloadDirs = []string{cluster.VolumesDir, "/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods", "/var/log/containers"}
 
 // resetOrder holds the boot in which `node reset` came.
 func (h Home) resetOrder() state.File[string] {

@@ -63,6 +63,7 @@ func (r *Reporter) Run(ctx context.Context) error {
 		servers, serversChanged := r.ReadyServers.Watch()
 		r.Self.Update(func(self *peer.Report) {
 			self.Conditions, self.Address, self.MAC = conditions, link.Address.Addr(), link.MAC
+			self.LAN = link.LAN()
 			self.APIReady = slices.Contains(servers, netip.AddrPortFrom(self.Address, cluster.APIServerPort))
 		})
 		self, selfChanged := r.Self.Watch()

@@ -157,7 +157,7 @@ func keysOf(c config.Config) *pki.Keyring {
 
 // SettingsOf returns what a seed says about the whole cluster.
 func SettingsOf(c config.Config) cluster.Settings {
-	return cluster.Settings{
+	settings := cluster.Settings{
 		VIP:           c.VIP,
 		APINames:      c.APINames,
 		ControlPlanes: c.ControlPlanes,
@@ -165,4 +165,11 @@ func SettingsOf(c config.Config) cluster.Settings {
 		PodCIDR:       c.PodCIDR,
 		ServiceCIDR:   c.ServiceCIDR,
 	}
+	for _, addresses := range c.LoadBalancer.Addresses {
+		settings.Pool = append(settings.Pool, cluster.AddressRange(addresses))
+	}
+	for _, part := range c.Disable {
+		settings.Disabled = append(settings.Disabled, string(part))
+	}
+	return settings
 }

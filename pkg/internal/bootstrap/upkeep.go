@@ -90,27 +90,22 @@ func judgeMemory(available, total uint64, seated bool) health.Condition {
 
 // judgeSettings names what a seed asks for and does not get.
 func judgeSettings(seed config.Config, actual cluster.Settings) health.Condition {
+	listed := func(ranges []netip.Prefix) string { return strings.Trim(fmt.Sprint(ranges), "[]") }
 	refused := func(key string, asked, has []netip.Prefix) health.Condition {
 		return health.Condition{
 			Code:   health.SettingRefused,
-			Cause:  fmt.Sprintf("the seed sets %s to %s, but the cluster was founded with %s and that cannot change", key, asked[0], has[0]),
+			Cause:  fmt.Sprintf("the seed sets %s to %s, but the cluster was founded with %s and that cannot change", key, listed(asked), listed(has)),
 			Remedy: "Take " + key + " out of the seed.",
 		}
 	}
 	differs := func(asked, has []netip.Prefix) bool {
-		return len(asked) > 0 && len(has) > 0 && !slices.Equal(asked, has)
+		return len(has) > 0 && slices.ContainsFunc(asked, func(p netip.Prefix) bool { return !slices.Contains(has, p) })
 	}
 	switch {
 	case differs(seed.PodCIDR, actual.PodCIDR):
 		return refused("podCIDR", seed.PodCIDR, actual.PodCIDR)
 	case differs(seed.ServiceCIDR, actual.ServiceCIDR):
 		return refused("serviceCIDR", seed.ServiceCIDR, actual.ServiceCIDR)
-	case len(seed.Unsupported) > 0:
-		return health.Condition{
-			Code:   health.SettingIgnored,
-			Cause:  "this release does not act on these keys of the seed: " + strings.Join(seed.Unsupported, ", "),
-			Remedy: "Take them out to silence this.",
-		}
 	}
 	return health.Condition{}
 }

@@ -11,18 +11,23 @@ import (
 
 // The ports of a node.
 const (
-	EtcdClientPort = 2379
-	EtcdPeerPort   = 2380
-	EtcdHTTPPort   = 2381 // loopback only
-	APIServerPort  = 6443
-	BalancerPort   = 6444 // loopback only
-	ManagementPort = 9743
-	BeaconPort     = 9744
-	GossipPort     = 9745
-	WebhookPort    = 9746 // loopback only
-	DistressPort   = 9747
-	MetricsPort    = 9748
+	EtcdClientPort    = 2379
+	EtcdPeerPort      = 2380
+	EtcdHTTPPort      = 2381 // loopback only
+	APIServerPort     = 6443
+	BalancerPort      = 6444 // loopback only
+	ManagementPort    = 9743
+	BeaconPort        = 9744
+	GossipPort        = 9745
+	WebhookPort       = 9746 // loopback only
+	DistressPort      = 9747
+	MetricsPort       = 9748
+	MetricsAPIPort    = 9749
+	MetricsServerPort = 9750 // loopback only
 )
+
+// VolumesDir has a folder for each of a node's local volumes.
+const VolumesDir = "/var/lib/nodeinit/volumes"
 
 // NodeID is the hash of the key that a node made at its first boot: 32 hex digits.
 type NodeID string

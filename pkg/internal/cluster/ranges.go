@@ -12,19 +12,26 @@ var (
 	serviceRanges = prefixes("10.96.0.0/16", "172.29.0.0/16", "100.81.0.0/16", "198.19.0.0/16")
 )
 
-// WithDefaultRanges fills in the ranges that a seed left out, clear of the given networks.
+// WithDefaultRanges fills in the IPv4 ranges that a seed left out, clear of the given networks.
 func (s Settings) WithDefaultRanges(networks []netip.Prefix) Settings {
 	taken := slices.Concat(networks, s.PodCIDR, s.ServiceCIDR)
 	if s.VIP.IsValid() {
 		taken = append(taken, netip.PrefixFrom(s.VIP, s.VIP.BitLen()))
 	}
-	if len(s.PodCIDR) == 0 {
-		s.PodCIDR = []netip.Prefix{firstFree(podRanges, taken)}
-	}
-	if len(s.ServiceCIDR) == 0 {
-		s.ServiceCIDR = []netip.Prefix{firstFree(serviceRanges, taken)}
-	}
+	s.PodCIDR, s.ServiceCIDR = withIPv4(s.PodCIDR, firstFree(podRanges, taken)), withIPv4(s.ServiceCIDR, firstFree(serviceRanges, taken))
 	return s
+}
+
+func withIPv4(given []netip.Prefix, fallback netip.Prefix) []netip.Prefix {
+	if len(given) > 0 && given[0].Addr().Is4() {
+		return given
+	}
+	return append([]netip.Prefix{fallback}, given...)
+}
+
+// AnyContains reports whether the address is in one of the networks.
+func AnyContains(networks []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(networks, func(p netip.Prefix) bool { return p.Contains(address) })
 }
 
 // CheckRanges fails if pods or Services would shadow one of the given networks.

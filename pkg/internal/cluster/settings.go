@@ -12,19 +12,63 @@ const Domain = "cluster.local"
 // Settings hold for the whole cluster. They live in etcd from founding on, so
 // that a machine with an old seed still joins.
 type Settings struct {
-	VIP           netip.Addr     `json:"vip,omitzero"`
-	APINames      []string       `json:"apiNames,omitempty"`
-	ControlPlanes int            `json:"controlPlanes"`
-	ReplaceAfter  time.Duration  `json:"replaceAfter"`
-	PodCIDR       []netip.Prefix `json:"podCIDR,omitempty"`
-	ServiceCIDR   []netip.Prefix `json:"serviceCIDR,omitempty"`
+	VIP           netip.Addr    `json:"vip,omitzero"`
+	APINames      []string      `json:"apiNames,omitempty"`
+	ControlPlanes int           `json:"controlPlanes"`
+	ReplaceAfter  time.Duration `json:"replaceAfter"`
+	// PodCIDR and ServiceCIDR each have an IPv4 range, and after it an IPv6 one if the cluster is dual-stack.
+	PodCIDR     []netip.Prefix `json:"podCIDR,omitempty"`
+	ServiceCIDR []netip.Prefix `json:"serviceCIDR,omitempty"`
+	// Pool has the addresses for LoadBalancer Services.
+	Pool []AddressRange `json:"pool,omitempty"`
+	// Disabled are some of Parts.
+	Disabled []string `json:"disabled,omitempty"`
+}
+
+// The parts that a cluster can go without.
+const (
+	CoreDNS       = "coredns"
+	Flannel       = "flannel"
+	KubeProxy     = "kube-proxy"
+	LoadBalancer  = "loadBalancer"
+	LocalPath     = "local-path"
+	Metrics       = "metrics-server"
+	NetworkPolicy = "network-policy"
+)
+
+// Parts lists them.
+var Parts = []string{CoreDNS, Flannel, KubeProxy, LoadBalancer, LocalPath, Metrics, NetworkPolicy}
+
+// Has reports whether the cluster runs a part.
+func (s Settings) Has(part string) bool { return !slices.Contains(s.Disabled, part) }
+
+// DualStack reports whether pods and Services have IPv6 addresses too.
+func (s Settings) DualStack() bool { return len(s.PodCIDR) > 1 && len(s.ServiceCIDR) > 1 }
+
+// AddressRange includes both ends.
+type AddressRange struct {
+	First netip.Addr `json:"first"`
+	Last  netip.Addr `json:"last"`
+}
+
+// Contains is false for the zero address.
+func (r AddressRange) Contains(address netip.Addr) bool {
+	return r.First.Compare(address) <= 0 && address.Compare(r.Last) <= 0
+}
+
+func (r AddressRange) String() string {
+	if r.First == r.Last {
+		return r.First.String()
+	}
+	return r.First.String() + "-" + r.Last.String()
 }
 
 // Equal reports whether both say the same.
 func (s Settings) Equal(other Settings) bool {
 	return s.VIP == other.VIP && slices.Equal(s.APINames, other.APINames) &&
 		s.ControlPlanes == other.ControlPlanes && s.ReplaceAfter == other.ReplaceAfter &&
-		slices.Equal(s.PodCIDR, other.PodCIDR) && slices.Equal(s.ServiceCIDR, other.ServiceCIDR)
+		slices.Equal(s.PodCIDR, other.PodCIDR) && slices.Equal(s.ServiceCIDR, other.ServiceCIDR) &&
+		slices.Equal(s.Pool, other.Pool) && slices.Equal(s.Disabled, other.Disabled)
 }
 
 // Edited returns the settings with what differs between two versions of a seed
@@ -41,6 +85,12 @@ func (s Settings) Edited(before, after Settings) Settings {
 	}
 	if before.ReplaceAfter != after.ReplaceAfter {
 		s.ReplaceAfter = after.ReplaceAfter
+	}
+	if !slices.Equal(before.Pool, after.Pool) {
+		s.Pool = after.Pool
+	}
+	if !slices.Equal(before.Disabled, after.Disabled) {
+		s.Disabled = after.Disabled
 	}
 	return s
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"time"
 
@@ -23,7 +24,7 @@ import (
 const maxClockSkew = 30 * time.Second
 
 // Units are the units that Components runs, in the order in which to stop them.
-var Units = []units.Name{kube.AddonsUnit, kube.SchedulerUnit, kube.ControllerManagerUnit, kube.APIServerUnit}
+var Units = []units.Name{kube.ProvisionerUnit, kube.MetricsServerUnit, kube.AddonsUnit, kube.SchedulerUnit, kube.ControllerManagerUnit, kube.APIServerUnit}
 
 // Components runs Kubernetes' control plane for as long as the node votes.
 type Components struct {
@@ -36,9 +37,13 @@ type Components struct {
 	Assignment *watch.Value[peer.Assignment]
 	Contact    *watch.Value[peer.Contact]
 	Etcd       *watch.Value[datastore.Status]
-	Health     *health.Reporter
+	// Admin is an administrator's way to the node's own API server, while that is ready.
+	Admin  *watch.Value[kube.Access]
+	Lead   *watch.Value[kube.Lead]
+	Health *health.Reporter
 
 	secrets *pki.Secrets
+	lead    kube.Lead
 	pace    pace
 }
 
@@ -65,6 +70,7 @@ func (c *Components) Run(ctx context.Context) error {
 			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		c.Health.Set(condition)
+		c.publish(ctx, self)
 
 		pause := 10 * time.Second
 		if condition.Code != "" {
@@ -72,6 +78,27 @@ func (c *Components) Run(ctx context.Context) error {
 		}
 		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged) {
 			return nil
+		}
+	}
+}
+
+// publish also ends the add-ons that are no longer this node's to run, which a killed daemon may have left.
+func (c *Components) publish(ctx context.Context, self peer.Report) {
+	lead := c.lead
+	if c.secrets == nil || !self.APIReady {
+		lead = kube.Lead{}
+	}
+	c.Admin.Set(lead.Admin)
+	if !self.Leads {
+		lead = kube.Lead{}
+	}
+	c.Lead.Set(lead)
+	for name, spec := range map[units.Name]units.Spec{kube.ProvisionerUnit: lead.Provisioner, kube.MetricsServerUnit: lead.MetricsServer} {
+		if spec.Name != "" {
+			continue
+		}
+		if err := c.Units.Stop(ctx, name); err != nil {
+			slog.Warn("cannot stop an add-on", "error", err)
 		}
 	}
 }
@@ -146,6 +173,7 @@ func (c *Components) specs(ctx context.Context, self peer.Report, assignment pee
 		},
 	}
 	specs := []units.Spec{plane.APIServer(), plane.ControllerManager(), plane.Scheduler(), plane.Addons()}
+	c.lead = plane.Lead()
 	return specs, err
 }
 

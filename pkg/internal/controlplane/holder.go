@@ -53,7 +53,7 @@ func (h *Holder) Run(ctx context.Context) error {
 		link, assignment := h.Link.Get(), h.Assignment.Get()
 		address := vip.Address{IP: assignment.Settings.VIP, LinkIndex: link.Index}
 		h.Self.Update(func(r *peer.Report) {
-			r.OnVIPLAN = link.Address.IsValid() && link.Address.Contains(address.IP) && link.Address.Addr() != address.IP
+			r.OnVIPLAN = link.CanFloat(address.IP)
 			r.HoldsVIP = h.held.IP.IsValid() && time.Since(h.renewedAt) < vip.Lifetime
 		})
 		view := holdView{time.Now(), started, etcd, h.Self.Get(), assignment, h.Surroundings.Get()}
@@ -103,6 +103,13 @@ func (h *Holder) apply(ctx context.Context, step holdStep, view holdView, addres
 		}
 		h.Store.HangUp(func(a netip.Addr) bool { return a != step.member.Address })
 	case cannotHold:
+		if address.IP.Is6() {
+			return health.Condition{
+				Code:   health.VIPUnusable,
+				Cause:  fmt.Sprintf("the VIP %s is in none of this machine's networks %v", address.IP, h.Link.Get().LAN()),
+				Remedy: "Check that the router advertises its IPv6 prefix, and on a machine with several links that subnet chooses that one. If the prefix has changed, set another vip in the seed and reboot one control-plane machine.",
+			}
+		}
 		return health.Condition{
 			Code:   health.VIPUnusable,
 			Cause:  fmt.Sprintf("the VIP %s is not a free address of this machine's LAN (%s)", address.IP, h.Link.Get().Address),

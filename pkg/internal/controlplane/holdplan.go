@@ -44,11 +44,12 @@ func planHold(v holdView) holdStep {
 		}
 		return holdStep{}
 	}
-	if !v.assignment.Settings.VIP.IsValid() {
-		return holdStep{}
-	}
+	// With no VIP too, since the leader's add-ons need its API server.
 	if to, found := successor(v); found && !canServe(v.self, v.assignment) {
 		return holdStep{handOver, to}
+	}
+	if !v.assignment.Settings.VIP.IsValid() {
+		return holdStep{}
 	}
 	if !v.self.OnVIPLAN {
 		return holdStep{action: cannotHold}

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
@@ -37,5 +38,17 @@ func TestPlanHold(t *testing.T) {
 		if got.action != test.want || got.member.Name != test.member {
 			t.Errorf("%s: got %d %q, want %d %q", name, got.action, got.member.Name, test.want, test.member)
 		}
+	}
+}
+
+func TestALeaderWithoutAnAPIServerHandsOverWithNoVIPToo(t *testing.T) {
+	assignment := assigned(voter("a"), voter("b"))
+	assignment.Settings.VIP = netip.Addr{}
+	view := holdView{etcd: datastore.Status{Member: 'b', Leader: 'b'}, self: machine("b").Report, assignment: assignment, around: seeing(machine("a"))}
+	if got := planHold(view).action; got != standBy {
+		t.Errorf("while it is ready: %d", got)
+	}
+	if view.self.APIReady = false; planHold(view).action != handOver {
+		t.Errorf("got %d", planHold(view).action)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
@@ -19,11 +20,12 @@ import (
 // office is one term of leadership. What must outlast it is in etcd; who is
 // present is learned again from check-ins, and so never written to a disk.
 type office struct {
-	term    context.Context
-	began   time.Time
-	self    cluster.NodeID
-	store   *datastore.Client
-	secrets pki.Secrets
+	term     context.Context
+	began    time.Time
+	self     cluster.NodeID
+	store    *datastore.Client
+	secrets  pki.Secrets
+	balancer *loadbalancer.Controller
 
 	// reading orders reads and writes of etcd, so that roll never goes back in time.
 	reading sync.Mutex
@@ -52,7 +54,9 @@ type presence struct {
 
 func newOffice(term context.Context, store *datastore.Client, self cluster.NodeID) *office {
 	now := time.Now()
-	return &office{term: term, began: now, grewAt: now, self: self, store: store, present: map[cluster.NodeID]presence{}}
+	o := &office{term: term, began: now, grewAt: now, self: self, store: store, present: map[cluster.NodeID]presence{}}
+	o.balancer = o.newBalancer()
+	return o
 }
 
 func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
@@ -162,7 +166,7 @@ func (o *office) attendance(registry datastore.Registry) []peer.Sighting {
 		last, known := o.present[record.ID]
 		seen := peer.Sighting{Report: last.report, Full: record.Full}
 		if !known || time.Since(last.at) > peer.SilentAfter {
-			seen.Report = peer.Report{ID: record.ID, Address: record.Address, Arch: record.Arch, Version: record.Version, Fitness: record.Fitness}
+			seen.Report = peer.Report{ID: record.ID, Address: record.Address, Arch: record.Arch, Version: record.Version, Fitness: record.Fitness, Hardware: record.Hardware}
 			seen.LostAt = cmp.Or(last.at, o.began)
 		}
 		seen.Name, seen.ClusterID = record.Name, registry.Cluster.ID

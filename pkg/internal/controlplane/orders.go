@@ -125,6 +125,9 @@ func (v downView) needStaying(needed int) error {
 }
 
 func checkRemoval(v downView) error {
+	if v.order.Reset && !v.order.Force && len(v.node.Volumes) > 0 {
+		return peer.BadRequest("%s has local volumes, which a reset would wipe; delete their claims first, or add --force", v.node.Name)
+	}
 	if !v.votes() {
 		return nil
 	}

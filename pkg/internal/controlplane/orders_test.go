@@ -78,3 +78,12 @@ func TestARemovedNodeIsBuriedOnlyWithoutASeatAndStaysOut(t *testing.T) {
 		t.Error("a reset of its successor would wipe the removed machine")
 	}
 }
+
+func TestOnlyAForcedResetWipesVolumes(t *testing.T) {
+	node := peer.Sighting{Report: peer.Report{Name: "n", Volumes: []string{"pvc-1"}}}
+	for order, refused := range map[peer.NodeOrder]bool{{Reset: true}: true, {Reset: true, Force: true}: false, {}: false} {
+		if err := checkRemoval(downView{order: order, node: node}); (err != nil) != refused {
+			t.Errorf("%+v: got %v", order, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,7 @@ type Client struct {
 	api *dynamic.DynamicClient
 	// watches has no timeout.
 	watches *dynamic.DynamicClient
+	raw     *rest.RESTClient
 }
 
 // NewClient returns a client for a kubeconfig.
@@ -45,7 +47,11 @@ func NewClient(kubeconfig []byte) (*Client, error) {
 	}
 	config.Timeout = requestTimeout
 	api, err := dynamic.NewForConfig(config)
-	return &Client{api: api, watches: watches}, err
+	if err != nil {
+		return nil, err
+	}
+	raw, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	return &Client{api: api, watches: watches, raw: raw}, err
 }
 
 // convert gives an answer its type.
@@ -103,13 +109,29 @@ func (c *Client) DeleteNode(ctx context.Context, node corev1.Node) error {
 
 // Apply makes an object of a built-in kind exist as given, by server-side apply.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
-	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
-	_, err := c.api.Resource(resource).Namespace(object.GetNamespace()).
-		Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	_, err := c.builtIn(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 	if err != nil {
 		return fmt.Errorf("apply %s %s: %w", strings.ToLower(object.GetKind()), object.GetName(), err)
 	}
 	return nil
+}
+
+// Withdraw deletes what Apply has made, unless somebody else has had a hand in it.
+func (c *Client) Withdraw(ctx context.Context, object *unstructured.Unstructured) error {
+	found, err := c.builtIn(object).Get(ctx, object.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	managers := slices.DeleteFunc(found.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource != "" })
+	if len(managers) != 1 || managers[0].Manager != fieldManager {
+		return nil
+	}
+	return ignoreNotFound(c.builtIn(object).Delete(ctx, object.GetName(), *metav1.NewRVDeletionPrecondition(found.GetResourceVersion())))
+}
+
+func (c *Client) builtIn(object *unstructured.Unstructured) dynamic.ResourceInterface {
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	return c.api.Resource(resource).Namespace(object.GetNamespace())
 }
 
 // Session keeps one client, and its connection, for as long as the access stays the same.

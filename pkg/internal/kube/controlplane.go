@@ -48,7 +48,7 @@ func (c ControlPlane) APIServer() units.Spec {
 	s := units.Spec{Name: APIServerUnit}
 	serving := c.Issue("apiserver", c.Secrets.ClusterCA, pki.APIServer(c.Settings, c.Address))
 	toKubelet := c.Issue("kubelet-client", c.Secrets.ClusterCA, pki.Client(KubeletClientUser))
-	frontProxy := c.Issue("front-proxy", c.Secrets.FrontProxyCA, pki.Client(frontProxyUser))
+	frontProxy := c.frontProxy()
 	serviceAccountKey := s.Add("service-account.key", c.Secrets.ServiceAccountKey)
 	s.Args = []string{
 		"--advertise-address=" + c.Address.String(),
@@ -93,6 +93,10 @@ func (c ControlPlane) APIServer() units.Spec {
 	return s
 }
 
+func (c ControlPlane) frontProxy() pki.KeyPair {
+	return c.Issue("front-proxy", c.Secrets.FrontProxyCA, pki.Client(frontProxyUser))
+}
+
 // encryption uses secretbox, which unlike AES-GCM has no limit on writes per key
 // and is fast on CPUs without AES instructions.
 func (c ControlPlane) encryption() apiserverv1.EncryptionConfiguration {
@@ -130,10 +134,10 @@ func (c ControlPlane) ControllerManager() units.Spec {
 // Scheduler returns the scheduler's unit.
 func (c ControlPlane) Scheduler() units.Spec { return c.controller(SchedulerUnit) }
 
-// controller is what the controller manager and the scheduler have in common.
-func (c ControlPlane) controller(name units.Name) units.Spec {
+// loopbackServer is a program that uses the API, and lets that judge its own callers.
+func (c ControlPlane) loopbackServer(name units.Name, user string) units.Spec {
 	s := units.Spec{Name: name}
-	kubeconfig := s.Add("kubeconfig", c.LocalAccess(string(name), pki.Client("system:"+string(name))).Kubeconfig("local"))
+	kubeconfig := s.Add("kubeconfig", c.LocalAccess(string(name), pki.Client(user)).Kubeconfig("local"))
 	// Left without a certificate, it spends seconds of a small CPU on an RSA key.
 	serving := c.loopbackCertificate(name)
 	s.Args = []string{
@@ -145,6 +149,12 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 		"--tls-private-key-file=" + s.Add("serving.key", serving.Key),
 		"--profiling=false",
 	}
+	return s
+}
+
+// controller is what the controller manager and the scheduler have in common.
+func (c ControlPlane) controller(name units.Name) units.Spec {
+	s := c.loopbackServer(name, "system:"+string(name))
 	if c.Slow {
 		// A controller that misses its lease exits, and its restart makes the machine slower still.
 		s.Args = append(s.Args, "--leader-elect-lease-duration=75s", "--leader-elect-renew-deadline=60s", "--leader-elect-retry-period=10s")
@@ -168,17 +178,33 @@ type PlacementConfig struct {
 	Registries registry.Settings `json:"registries"`
 }
 
+// SystemFormat is the format of the file that holds a SystemConfig.
+const SystemFormat = 1
+
+// SystemConfig is what the system's objects follow from.
+type SystemConfig struct {
+	Disabled []string `json:"disabled"`
+	// MetricsCA signs the certificate of the metrics API.
+	MetricsCA []byte `json:"metricsCA"`
+}
+
 // Addons returns the unit of `nodeinit addons`.
 func (c ControlPlane) Addons() units.Spec {
 	s := units.Spec{Name: AddonsUnit}
-	access := c.LocalAccess("addons", pki.Client("nodeinit:addons", "system:masters"))
 	placement, _ := state.Encode(PlacementFormat, PlacementConfig{c.loopbackCertificate(AddonsUnit), c.Secrets.KubeletCA.Cert, c.Registries}) // It has no field that can fail.
+	system, _ := state.Encode(SystemFormat, SystemConfig{c.Settings.Disabled, c.Secrets.FrontProxyCA.Cert})                                   // Nor has this.
 	s.Args = []string{
 		"--placement=" + s.Add("placement.json", placement),
-		"--kubeconfig=" + s.Add("kubeconfig", access.Kubeconfig("local")),
+		"--kubeconfig=" + s.Add("kubeconfig", c.Admin().Kubeconfig("local")),
 		"--dns-address=" + c.Settings.DNSAddress().String(),
+		"--system=" + s.Add("system.json", system),
 	}
 	return s
+}
+
+// Admin returns the identity with which add-ons are applied.
+func (c ControlPlane) Admin() Access {
+	return c.LocalAccess("addons", pki.Client("nodeinit:addons", "system:masters"))
 }
 
 // LocalAccess returns an identity's way to this node's own API server.

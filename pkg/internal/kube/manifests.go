@@ -2,12 +2,22 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 	"text/template"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
@@ -21,14 +31,96 @@ func Manifests[Values any](values Values, templates ...string) ([]*unstructured.
 	if err != nil {
 		return nil, err
 	}
-	var objects []*unstructured.Unstructured
-	for decoder := yaml.NewYAMLToJSONDecoder(&text); ; {
-		object := new(unstructured.Unstructured)
-		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
-			return objects, nil
+	return Objects(&text)
+}
+
+// Objects reads YAML documents, and opens the lists among them. It goes on past
+// a bad one. Its errors repeat no values, which may be secret.
+func Objects(text io.Reader) (objects []*unstructured.Unstructured, failure error) {
+	for n, decoder := 1, yaml.NewYAMLToJSONDecoder(text); ; n++ {
+		var document json.RawMessage
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return objects, failure
 		} else if err != nil {
-			return nil, err
+			failure = cmp.Or(failure, fmt.Errorf("its document %d is not valid YAML%s", n, lineOfError.FindString(err.Error())))
 		}
-		objects = append(objects, object)
+		if len(document) == 0 || string(document) == "null" {
+			continue
+		}
+		decoded, _, err := unstructured.UnstructuredJSONScheme.Decode(document, nil, nil)
+		var found []*unstructured.Unstructured
+		switch decoded := decoded.(type) {
+		case *unstructured.Unstructured:
+			found = append(found, decoded)
+		case *unstructured.UnstructuredList:
+			for _, item := range decoded.Items {
+				found = append(found, &item)
+			}
+		}
+		if err != nil || slices.ContainsFunc(found, isNameless) {
+			failure = cmp.Or(failure, fmt.Errorf("its document %d lacks apiVersion, kind or metadata.name", n))
+			continue
+		}
+		objects = append(objects, found...)
 	}
+}
+
+var lineOfError = regexp.MustCompile(`: line \d+`)
+
+func isNameless(object *unstructured.Unstructured) bool {
+	return object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == ""
+}
+
+// ApplyAny is Apply for any kind that the API serves. It has a manager of its own, so that it takes no field from the system's objects.
+func (c *Client) ApplyAny(ctx context.Context, object *unstructured.Unstructured) error {
+	kind, root := object.GroupVersionKind(), "/apis"
+	if kind.Group == "" {
+		root = "/api"
+	}
+	var served metav1.APIResourceList
+	listing, err := c.raw.Get().AbsPath(root, object.GetAPIVersion()).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(listing, &served)
+	}
+	if ignoreNotFound(err) != nil {
+		return err
+	}
+	i := slices.IndexFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") })
+	if i < 0 {
+		return fmt.Errorf("the API has no kind %s in %s", kind.Kind, object.GetAPIVersion())
+	}
+	namespace := ""
+	if served.APIResources[i].Namespaced {
+		namespace = cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+	}
+	_, err = c.api.Resource(kind.GroupVersion().WithResource(served.APIResources[i].Name)).Namespace(namespace).
+		Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager + "-seed", Force: true})
+	if err != nil && kind.Kind == "Secret" && !apierrors.IsNotFound(err) {
+		// The API quotes a value that it does not like.
+		return errors.New("the API does not take it; `kubectl apply --server-side` says why")
+	}
+	if err != nil {
+		cause, _, _ := strings.Cut(err.Error(), ", got ")
+		return errors.New(cause)
+	}
+	return nil
+}
+
+// SystemNotes returns the data of a ConfigMap in kube-system, which may not exist.
+func (c *Client) SystemNotes(ctx context.Context, name string) (map[string]string, error) {
+	found, err := convert[corev1.ConfigMap](c.core("configmaps", metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{}))
+	return found.Data, ignoreNotFound(err)
+}
+
+// AddSystemNote adds one key to that ConfigMap.
+func (c *Client) AddSystemNote(ctx context.Context, name, key, value string) error {
+	notes := c.core("configmaps", metav1.NamespaceSystem)
+	empty := new(unstructured.Unstructured)
+	empty.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+	empty.SetName(name)
+	_, err := notes.Create(ctx, empty, metav1.CreateOptions{FieldManager: fieldManager})
+	if err == nil || apierrors.IsAlreadyExists(err) {
+		_, err = notes.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data":{%s:%s}}`, encode(key), encode(value)), metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	return err
 }

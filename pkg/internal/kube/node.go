@@ -24,6 +24,8 @@ const (
 	KubeletUnit    units.Name = "kubelet"
 	KubeProxyUnit  units.Name = "kube-proxy"
 	FlannelUnit    units.Name = "flannel"
+	// PolicyUnit runs only while the cluster has a NetworkPolicy.
+	PolicyUnit units.Name = "kube-network-policies"
 )
 
 // ContainerdSocket is where containerd listens.
@@ -62,6 +64,9 @@ type Node struct {
 
 // Access returns the node's own identity, by way of the balancer.
 func (n Node) Access() Access { return n.access(n.Grant.KubeletClient) }
+
+// NetworkAccess returns the identity that all nodes share for Services and policies.
+func (n Node) NetworkAccess() Access { return n.access(n.Grant.KubeProxy) }
 
 func (n Node) access(cert []byte) Access {
 	return Access{Server: BalancerURL, CA: n.Grant.ClusterCA, KeyPair: pki.KeyPair{Cert: cert, Key: n.Key}}
@@ -136,8 +141,18 @@ func (n Node) KubeProxy() units.Spec {
 		// The kernel sizes the table by memory, which suits small machines better than by cores.
 		Conntrack: proxyv1.KubeProxyConntrackConfiguration{MaxPerCore: new(int32(0))},
 	}
-	c.ClientConnection.Kubeconfig = s.Add("kubeconfig", n.access(n.Grant.KubeProxy).Kubeconfig("local"))
+	if n.Settings.DualStack() {
+		c.NodePortAddresses = append(c.NodePortAddresses, "::/0")
+	}
+	c.ClientConnection.Kubeconfig = s.Add("kubeconfig", n.NetworkAccess().Kubeconfig("local"))
 	s.Args = []string{"--config=" + s.Add("config.json", encode(c))}
+	return s
+}
+
+// Policies returns the unit that enforces NetworkPolicy.
+func (n Node) Policies() units.Spec {
+	s := units.Spec{Name: PolicyUnit}
+	s.Args = []string{"--kubeconfig=" + s.Add("kubeconfig", n.NetworkAccess().Kubeconfig("local")), "--node-name=" + n.Name}
 	return s
 }
 
@@ -166,6 +181,9 @@ func (n Node) Flannel() units.Spec {
 		"--link=" + n.Link,
 		"--services=" + n.Settings.ServiceCIDR[0].String(),
 		"--address=" + n.Address.String(),
+	}
+	if n.Settings.DualStack() {
+		s.Args = append(s.Args, "--ipv6-pods="+n.Settings.PodCIDR[1].String(), "--ipv6-services="+n.Settings.ServiceCIDR[1].String())
 	}
 	return s
 }

@@ -6,8 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // PullSecret returns the Docker configuration in a Secret, or nothing if there is none, as the kubelet has it.
@@ -31,17 +29,4 @@ func (c *Client) AccountPullSecrets(ctx context.Context, namespace, name string)
 		return nil, nil
 	}
 	return account.ImagePullSecrets, err
-}
-
-// RecordEvent creates an event, unless one of its name exists.
-func (c *Client) RecordEvent(ctx context.Context, event corev1.Event) error {
-	event.APIVersion, event.Kind = "v1", "Event"
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&event)
-	if err == nil {
-		_, err = c.core("events", event.Namespace).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{FieldManager: fieldManager})
-	}
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
 }

@@ -22,6 +22,7 @@ type device struct {
 	carrier   bool
 	addresses []netip.Prefix // of global scope, in the kernel's order
 	routes    []route
+	ipv6      []netip.Prefix // the networks on the link
 }
 
 type route struct {
@@ -81,7 +82,7 @@ func choose(devices []device, want wish, current Link) (Link, health.Condition) 
 	})
 	link := Link{
 		Name: best.device.name, Index: best.device.index, MAC: best.device.mac,
-		Address: best.address, Wired: best.device.wired, Networks: networks(devices),
+		Address: best.address, Wired: best.device.wired, Networks: networks(devices), IPv6: best.device.ipv6,
 	}
 	if !best.device.carrier {
 		return link, noCable([]string{link.Name})

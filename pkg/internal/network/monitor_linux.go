@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -46,7 +47,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 }
 
 func (m *Monitor) follow(ctx context.Context) error {
-	events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE)
+	events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE)
 	if err != nil {
 		return fmt.Errorf("subscribe to netlink: %w", err)
 	}
@@ -113,7 +114,7 @@ func matters(message syscall.NetlinkMessage) bool {
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		return len(message.Data) < unix.SizeofIfAddrmsg || nl.DeserializeIfAddrmsg(message.Data).Scope != unix.RT_SCOPE_HOST
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
-		return len(message.Data) < unix.SizeofRtMsg || nl.DeserializeRtMsg(message.Data).Table == unix.RT_TABLE_MAIN
+		return len(message.Data) < unix.SizeofRtMsg || nl.DeserializeRtMsg(message.Data).Table == unix.RT_TABLE_MAIN && !isLinkLocalRoute(message)
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
 		attributes, _ := syscall.ParseNetlinkRouteAttr(&message)
 		for _, attribute := range attributes {
@@ -123,6 +124,14 @@ func matters(message syscall.NetlinkMessage) bool {
 		}
 	}
 	return true
+}
+
+// isLinkLocalRoute is true of the IPv6 route that comes and goes with each pod's link.
+func isLinkLocalRoute(message syscall.NetlinkMessage) bool {
+	attributes, _ := syscall.ParseNetlinkRouteAttr(&message)
+	return slices.ContainsFunc(attributes, func(a syscall.NetlinkRouteAttr) bool {
+		return a.Attr.Type == unix.RTA_DST && toAddr(a.Value).Is6() && toAddr(a.Value).IsLinkLocalUnicast()
+	})
 }
 
 func signal(changed chan<- struct{}) {

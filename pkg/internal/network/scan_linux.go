@@ -26,6 +26,10 @@ func scan() ([]device, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list routes: %w", err)
 	}
+	ipv6Of, err := ipv6Networks()
+	if err != nil {
+		return nil, fmt.Errorf("list IPv6 routes: %w", err)
+	}
 
 	addressesOf := map[int][]netip.Prefix{}
 	for _, address := range addresses {
@@ -59,10 +63,23 @@ func scan() ([]device, error) {
 			name: attrs.Name, index: attrs.Index, mac: attrs.HardwareAddr.String(),
 			wired:     ethernet && !wireless(attrs.Name),
 			carrier:   attrs.RawFlags&unix.IFF_LOWER_UP != 0,
-			addresses: addressesOf[attrs.Index], routes: routesOf[attrs.Index],
+			addresses: addressesOf[attrs.Index], routes: routesOf[attrs.Index], ipv6: ipv6Of[attrs.Index],
 		})
 	}
 	return devices, nil
+}
+
+// ipv6Networks goes by routes, since an address from DHCPv6 does not tell its network.
+func ipv6Networks() (map[int][]netip.Prefix, error) {
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_V6)
+	byLink := map[int][]netip.Prefix{}
+	for _, r := range routes {
+		// A kernel without IPv6 answers with the routes of all families.
+		if to := toPrefix(r.Dst); r.Gw == nil && to.Addr().Is6() && to.Addr().IsGlobalUnicast() && !to.IsSingleIP() {
+			byLink[r.LinkIndex] = append(byLink[r.LinkIndex], to)
+		}
+	}
+	return byLink, err
 }
 
 func wireless(name string) bool {

@@ -44,6 +44,8 @@ const (
 	RouteRemove      = "/v1/remove"
 	RouteReboot      = "/v1/reboot"
 	RouteUpgrade     = "/v1/upgrade"
+	// RouteAnnouncements tells the caller which addresses of Services it may hold.
+	RouteAnnouncements = "/v1/announcements"
 	// RouteSources lists the addresses of the nodes that have a bundle, by its digest.
 	RouteSources = "/v1/sources"
 )
@@ -61,6 +63,11 @@ type Report struct {
 	Hardware cluster.Hardware `json:"hardware"`
 	Fitness  cluster.Fitness  `json:"fitness"`
 	Slots    cluster.Slots    `json:"slots,omitzero"`
+
+	// LAN has the networks on the node's link.
+	LAN []netip.Prefix `json:"lan,omitempty"`
+	// Volumes has the beginning of the name of each local volume's folder.
+	Volumes []string `json:"volumes,omitempty"`
 
 	InitialNodes int             `json:"initialNodes,omitempty"`
 	Founding     founding.Record `json:"founding,omitzero"`
@@ -225,6 +232,20 @@ type Grant struct {
 	KubeProxy     []byte `json:"kubeProxy"`
 }
 
+// Announcements is the answer on RouteAnnouncements.
+type Announcements struct {
+	Addresses []Announcement `json:"addresses,omitempty"`
+	// MACs are those of the cluster's machines.
+	MACs []string `json:"macs,omitempty"`
+}
+
+// Announcement is an address that a node may hold.
+type Announcement struct {
+	Address netip.Addr `json:"address"`
+	// Rank is the node's place in line for it, from 0.
+	Rank int `json:"rank"`
+}
+
 // Kubeconfig is the answer on RouteKubeconfig.
 type Kubeconfig struct {
 	YAML string `json:"kubeconfig"`
@@ -232,14 +253,14 @@ type Kubeconfig struct {
 
 // Versioned is an answer that callers wait for changes of. They send its digest
 // back as it came, since another release would not compute the same one.
-type Versioned[T Report | Assignment] struct {
+type Versioned[T Report | Assignment | Announcements] struct {
 	Digest string `json:"digest"`
 	Value  T      `json:"value"`
 }
 
 // Version returns a message with its digest.
-func Version[T Report | Assignment](message T) Versioned[T] {
-	encoded, _ := json.Marshal(message) // Neither has a field that can fail.
+func Version[T Report | Assignment | Announcements](message T) Versioned[T] {
+	encoded, _ := json.Marshal(message) // None has a field that can fail.
 	sum := sha256.Sum256(encoded)
 	return Versioned[T]{Digest: hex.EncodeToString(sum[:12]), Value: message}
 }

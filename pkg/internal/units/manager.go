@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +25,9 @@ const (
 
 // Manager talks to systemd. The zero Manager is ready for use.
 type Manager struct {
+	// ExtraArgs come after each spec's own, and so win. They are set before the first call.
+	ExtraArgs map[Name][]string
+
 	mu      sync.Mutex
 	bus     *dbus.Conn
 	crashes map[Name]*crashLog
@@ -33,6 +37,7 @@ type Manager struct {
 // It does not wait for the program, but returns a *CrashLoop if it keeps exiting.
 func (m *Manager) Ensure(ctx context.Context, spec Spec) error {
 	name := spec.Name
+	spec.Args = slices.Concat(spec.Args, m.ExtraArgs[name])
 	for _, file := range append([]File{{Name: argsFile, Content: environment(spec.Args)}}, spec.Files...) {
 		if err := state.WriteFile(name.Path(file.Name), file.Content, 0o600); err != nil {
 			return fmt.Errorf("configure %s: %w", name, err)
@@ -54,6 +59,14 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) error {
 		return fmt.Errorf("start %s: %w", name, err)
 	}
 	return state.WriteFile(name.Path(appliedFile), spec.digest(), 0o600)
+}
+
+// Keep is Ensure for a unit that is wanted, and Stop for one that is not.
+func (m *Manager) Keep(ctx context.Context, spec Spec, wanted bool) error {
+	if !wanted {
+		return m.Stop(ctx, spec.Name)
+	}
+	return m.Ensure(ctx, spec)
 }
 
 // Configured reports whether the unit was started in this boot and not stopped since.

@@ -15,7 +15,7 @@ import (
 // timer is coarse: on a busy machine the address goes up to 0.4 s late.
 const Lifetime = 2 * time.Second
 
-// Address is a floating IPv4 address on one link.
+// Address is a floating address on one link.
 type Address struct {
 	IP        netip.Addr
 	LinkIndex int
@@ -48,20 +48,26 @@ func (a Address) Drop() error {
 
 // kernelAddress has host scope. The kernel answers ARP and accepts traffic for
 // such an address, but never picks it as the source of a packet that leaves the
-// machine, not even while the link has no other.
+// machine, not even while the link has no other. IPv6 has no such scope; there the
+// address is deprecated from the start, to the same end.
 func (a Address) kernelAddress() *netlink.Addr {
 	bits := a.IP.BitLen()
-	return &netlink.Addr{
+	address := &netlink.Addr{
 		IPNet:     &net.IPNet{IP: a.IP.AsSlice(), Mask: net.CIDRMask(bits, bits)},
 		LinkIndex: a.LinkIndex,
 		Scope:     unix.RT_SCOPE_HOST,
 	}
+	if a.IP.Is6() {
+		// Detecting duplicates takes a second, and would find the last holder.
+		address.Flags = unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE
+	}
+	return address
 }
 
 func (a Address) check() error {
 	switch {
-	case !a.IP.Is4() || !a.IP.IsGlobalUnicast():
-		return fmt.Errorf("%s cannot float: it is not an IPv4 unicast address", a.IP)
+	case a.IP.Is4In6() || !a.IP.IsGlobalUnicast():
+		return fmt.Errorf("%s cannot float: it is not a unicast address", a.IP)
 	case a.LinkIndex <= 0:
 		return fmt.Errorf("%s cannot float: the node has no link", a.IP)
 	}

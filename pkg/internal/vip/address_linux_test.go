@@ -12,6 +12,7 @@ import (
 
 	"github.com/mdlayher/arp"
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/netnstest"
 )
@@ -70,6 +71,35 @@ func TestAddressServesUntilDropped(t *testing.T) {
 		f.here.RemoveAddress("eth0", "192.0.2.5/24")
 		must(t, f.here.LinkDel(f.here.Link("eth0")))
 		must(t, f.Drop())
+	})
+}
+
+func TestAnIPv6AddressIsFoundIsNotTheSourceAndLapses(t *testing.T) {
+	netnstest.Isolated(t, func(t *testing.T) {
+		f := setUp(t)
+		f.IP = netip.MustParseAddr("2001:db8::50")
+		own, err := netlink.ParseAddr("2001:db8::1:5/64")
+		must(t, err)
+		own.Flags = unix.IFA_F_NODAD
+		must(t, f.here.AddrAdd(f.here.Link("eth0"), own))
+		expectClaimants := func(want string, before func() error) {
+			asker := Address{IP: f.IP, LinkIndex: f.peer.Link("eth0").Attrs().Index}
+			netnstest.Eventually(t, func() error {
+				return errors.Join(before(), f.peer.Do(func() error {
+					got, err := asker.Probe(t.Context(), 150*time.Millisecond)
+					if err == nil && fmt.Sprint(got) != want {
+						err = fmt.Errorf("claimed by %s, want %s", got, want)
+					}
+					return err
+				}))
+			})
+		}
+		expectClaimants("["+f.here.Link("eth0").Attrs().HardwareAddr.String()+"]", func() error { return errors.Join(f.Renew(), f.Announce()) })
+		routes, err := f.here.RouteGet(net.ParseIP("2001:db8::51"))
+		if err != nil || !routes[0].Src.Equal(own.IP) {
+			t.Errorf("the route to its neighbour is %v (%v)", routes, err)
+		}
+		expectClaimants("[]", func() error { return nil })
 	})
 }
 
@@ -190,7 +220,7 @@ func TestUnusableAddressesAreRefused(t *testing.T) {
 		f := setUp(t)
 		for _, a := range []Address{
 			{LinkIndex: f.LinkIndex},
-			{IP: netip.MustParseAddr("2001:db8::1"), LinkIndex: f.LinkIndex},
+			{IP: netip.MustParseAddr("fe80::1"), LinkIndex: f.LinkIndex},
 			{IP: floating},
 			{IP: floating, LinkIndex: 999},
 		} {

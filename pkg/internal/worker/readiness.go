@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/platform"
@@ -48,12 +50,14 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	if node.Spec.PodCIDR == "" {
 		return false, notReady("the controller manager has not given the node a pod range yet")
 	}
-	if cniConfig, _ := os.ReadFile(kube.CNIConfig); rangeMoved(cniConfig, node.Spec.PodCIDR) {
+	cniConfig, _ := os.ReadFile(kube.CNIConfig)
+	if i := slices.IndexFunc(node.Spec.PodCIDRs, func(podRange string) bool { return rangeMoved(cniConfig, podRange) }); i >= 0 {
 		if err := w.Units.Reboot(ctx); err != nil {
 			return false, units.Condition(err)
 		}
-		return false, notReady("its pod range has changed to " + node.Spec.PodCIDR + ", so it reboots")
+		return false, notReady("its pod range has changed to " + node.Spec.PodCIDRs[i] + ", so it reboots")
 	}
+	w.Node.Set(n)
 	if err := w.relabel(ctx, node, n); err != nil {
 		return false, notReady("cannot set its labels: " + err.Error())
 	}
@@ -63,12 +67,10 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}) {
 		return false, notReady("the kubelet has not reported the node's address yet")
 	}
-	for _, spec := range []units.Spec{n.Flannel(), n.KubeProxy()} {
-		if err := w.Units.Ensure(ctx, spec); err != nil {
-			return false, units.Condition(err)
-		}
+	if err := cmp.Or(w.Units.Keep(ctx, n.Flannel(), n.Settings.Has(cluster.Flannel)), w.Units.Keep(ctx, n.KubeProxy(), n.Settings.Has(cluster.KubeProxy))); err != nil {
+		return false, units.Condition(err)
 	}
-	if why := w.unreadiness(ctx, node); why != "" {
+	if why := w.unreadiness(ctx, node, n.Settings); why != "" {
 		return false, notReady(why)
 	}
 	return true, health.Condition{}
@@ -119,14 +121,14 @@ func (w *Worker) publishHoldings(ctx context.Context, node corev1.Node, n kube.N
 }
 
 // unreadiness asks the components too, since a Node is still Ready from before a power cut.
-func (w *Worker) unreadiness(ctx context.Context, node corev1.Node) string {
-	if _, err := os.Stat(kube.CNIConfig); err != nil {
+func (w *Worker) unreadiness(ctx context.Context, node corev1.Node, settings cluster.Settings) string {
+	if _, err := os.Stat(kube.CNIConfig); err != nil && settings.Has(cluster.Flannel) {
 		return "flannel has not set up the pod network yet"
 	}
 	if !w.healthy(ctx, kube.KubeletHealthURL) {
 		return "the kubelet is not healthy"
 	}
-	if !w.healthy(ctx, kube.KubeProxyHealthURL) {
+	if settings.Has(cluster.KubeProxy) && !w.healthy(ctx, kube.KubeProxyHealthURL) {
 		return "kube-proxy has not set up Services yet"
 	}
 	for _, c := range node.Status.Conditions {

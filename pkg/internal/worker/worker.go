@@ -22,7 +22,7 @@ import (
 )
 
 // Units are the units that carry the node's identity.
-var Units = []units.Name{kube.FlannelUnit, kube.KubeProxyUnit, kube.KubeletUnit}
+var Units = []units.Name{kube.PolicyUnit, kube.FlannelUnit, kube.KubeProxyUnit, kube.KubeletUnit}
 
 // Worker runs containerd, the kubelet, kube-proxy and flannel.
 type Worker struct {
@@ -42,7 +42,9 @@ type Worker struct {
 	// Target is what the balancer is told, and ReadyServers what it finds.
 	Target       *watch.Value[apiproxy.Target]
 	ReadyServers *watch.Value[[]netip.AddrPort]
-	Health       *health.Reporter
+	// Node is set once the node has its place in Kubernetes.
+	Node   *watch.Value[kube.Node]
+	Health *health.Reporter
 
 	credentials credentials
 	session     kube.Session
@@ -103,6 +105,7 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 		return false, units.Condition(err)
 	}
 	if v.contact.Removed {
+		w.Node.Set(kube.Node{})
 		return false, units.Condition(w.Units.Stop(ctx, Units...))
 	}
 	address := v.link.Address.Addr()

@@ -151,3 +151,38 @@ func ByName(fields []Field) map[string]Value {
 	}
 	return values
 }
+
+// PlainCopy drops comments, which may hold anything, and spells out aliases
+// and merges, whose anchors may be in what is left out.
+func (v Value) PlainCopy() (*yaml.Node, error) {
+	node := &yaml.Node{Kind: v.Node.Kind}
+	switch node.Kind {
+	case yaml.MappingNode:
+		fields, err := v.Fields()
+		if err != nil {
+			return nil, err
+		}
+		for _, field := range fields {
+			value, err := field.PlainCopy()
+			if err != nil {
+				return nil, err
+			}
+			node.Content = append(node.Content, TextNode(field.Name), value)
+		}
+	case yaml.SequenceNode:
+		for _, item := range v.Node.Content {
+			value, err := Wrap(v.File, item).PlainCopy()
+			if err != nil {
+				return nil, err
+			}
+			node.Content = append(node.Content, value)
+		}
+	default:
+		node.Tag, node.Value, node.Style = v.Node.Tag, v.Node.Value, v.Node.Style&^yaml.FoldedStyle
+		if strings.TrimLeft(node.Value, " \t\n") != node.Value {
+			// The library gets the indentation of such a block of text wrong.
+			node.Style = yaml.DoubleQuotedStyle
+		}
+	}
+	return node, nil
+}

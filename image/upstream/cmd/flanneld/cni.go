@@ -2,24 +2,26 @@ package main
 
 import (
 	_ "embed"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"text/template"
-
-	"github.com/flannel-io/flannel/pkg/ip"
 )
 
 //go:embed conflist.tmpl
 var conflist string
 
+// podRanges are those of one IP family.
+type podRanges struct{ Cluster, Node *net.IPNet }
+
 // writeCNIConfig tells containerd how to attach pods, which makes the node Ready.
-func writeCNIConfig(path string, clusterRange, nodeRange ip.IP4Net, mtu int) error {
+func writeCNIConfig(path string, families []podRanges, mtu int) error {
 	var text strings.Builder
 	err := template.Must(template.New("").Parse(conflist)).Execute(&text, struct {
-		ClusterRange, NodeRange ip.IP4Net
-		MTU                     int
-	}{clusterRange, nodeRange, mtu})
+		Families []podRanges
+		MTU      int
+	}{families, mtu})
 	if err != nil {
 		return err
 	}

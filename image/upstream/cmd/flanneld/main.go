@@ -1,7 +1,7 @@
 // Command flanneld runs flannel's VXLAN backend with subnets from Kubernetes and
 // rules in nftables. Flannel's own main links every backend and a cloud SDK; this
-// one links what a node uses, writes the CNI configuration itself, and puts back
-// routes that went missing.
+// one links what a node uses, writes the CNI configuration itself, puts back
+// routes that went missing, and carries IPv6 through the same tunnel.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"os/signal"
 	"sync"
@@ -18,7 +19,7 @@ import (
 	"github.com/flannel-io/flannel/pkg/backend"
 	"github.com/flannel-io/flannel/pkg/backend/vxlan"
 	"github.com/flannel-io/flannel/pkg/ip"
-	"github.com/flannel-io/flannel/pkg/subnet"
+	"github.com/flannel-io/flannel/pkg/lease"
 	"github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/flannel-io/flannel/pkg/trafficmngr/nftables"
 )
@@ -31,6 +32,7 @@ type options struct {
 	nodeName, link                   string
 	address                          net.IP
 	services                         *net.IPNet
+	pods6, services6                 netip.Prefix
 }
 
 func main() {
@@ -45,6 +47,8 @@ func main() {
 		_, o.services, err = net.ParseCIDR(text)
 		return err
 	})
+	flag.TextVar(&o.pods6, "ipv6-pods", netip.Prefix{}, "the IPv6 range of all pods, if they have one")
+	flag.TextVar(&o.services6, "ipv6-services", netip.Prefix{}, "the IPv6 range of Services")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -84,10 +88,21 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	if err := masquerade(ctx, config, network); err != nil {
+	own := *network.Lease()
+	families := []podRanges{{config.Network.ToIPNet(), own.Subnet.ToIPNet()}}
+	var pods6 ip.IP6Net
+	if o.pods6.IsValid() {
+		ownRange, err := carryIPv6(ctx, o, config)
+		if err != nil {
+			return fmt.Errorf("IPv6: %w", err)
+		}
+		families = append(families, podRanges{toIPNet(o.pods6), toIPNet(ownRange)})
+		pods6, own.IPv6Subnet = ip.FromIP6Net(toIPNet(o.pods6)), ip.FromIP6Net(toIPNet(ownRange))
+	}
+	if err := masquerade(ctx, config.Network, pods6, &own); err != nil {
 		return err
 	}
-	if err := writeCNIConfig(o.cniConfig, config.Network, network.Lease().Subnet, network.MTU()); err != nil {
+	if err := writeCNIConfig(o.cniConfig, families, network.MTU()); err != nil {
 		return err
 	}
 	network.Run(ctx)
@@ -95,11 +110,10 @@ func run(ctx context.Context, o options) error {
 }
 
 // masquerade lets pods reach what is outside the cluster.
-func masquerade(ctx context.Context, config *subnet.Config, network backend.Network) error {
+func masquerade(ctx context.Context, pods ip.IP4Net, pods6 ip.IP6Net, own *lease.Lease) error {
 	var rules nftables.NFTablesManager
 	if err := rules.Init(ctx); err != nil {
 		return err
 	}
-	return rules.SetupAndEnsureMasqRules(ctx, config.Network, ip.IP4Net{}, ip.IP4Net{},
-		config.IPv6Network, ip.IP6Net{}, ip.IP6Net{}, network.Lease(), 0, false)
+	return rules.SetupAndEnsureMasqRules(ctx, pods, ip.IP4Net{}, ip.IP4Net{}, pods6, ip.IP6Net{}, ip.IP6Net{}, own, 0, false)
 }

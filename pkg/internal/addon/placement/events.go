@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/platform"
@@ -18,9 +17,7 @@ import (
 
 const (
 	eventReason = "ImagePlatformMismatch"
-	// eventRefresh brings an event back after Kubernetes has expired it.
-	eventRefresh = 10 * time.Minute
-	eventRetry   = 5 * time.Second
+	eventRetry  = 5 * time.Second
 )
 
 // node is what placement needs of a Node.
@@ -79,7 +76,7 @@ func explain(pod waitingPod, nodes []node) string {
 		who, pod.record.describe(), platform.NewSet(out...), OptOutLabel, OptOut)
 }
 
-// explainer gives waiting pods their events. An event is named after its pod, so the voters need no election.
+// explainer gives waiting pods their events.
 type explainer struct {
 	client *kube.Client
 	nodes  *watch.Value[[]node]
@@ -87,37 +84,23 @@ type explainer struct {
 }
 
 func (e *explainer) run(ctx context.Context) error {
-	told := map[types.UID]time.Time{}
+	var warner kube.Warner
 	for {
 		nodes, nodesChanged := e.nodes.Watch()
 		pods, podsChanged := e.pods.Watch()
-		pause, stillTold := eventRefresh, map[types.UID]time.Time{}
+		var warnings []kube.Warning
 		for _, pod := range pods {
-			message, uid := explain(pod, nodes), pod.reference.UID
-			if message == "" {
-				continue
+			if message := explain(pod, nodes); message != "" {
+				warnings = append(warnings, kube.Warning{About: pod.reference, Reason: eventReason, Message: message})
 			}
-			if stillTold[uid] = told[uid]; time.Since(told[uid]) < eventRefresh {
-				continue
-			}
-			if err := e.client.RecordEvent(ctx, eventFor(pod.reference, message)); err != nil {
-				slog.Debug("cannot record an event", "error", err)
-				pause = eventRetry
-				continue
-			}
-			stillTold[uid] = time.Now()
 		}
-		if told = stillTold; !watch.Wait(ctx, pause, nodesChanged, podsChanged) {
+		pause := kube.WarningRefresh
+		if err := warner.Warn(ctx, e.client, warnings); err != nil {
+			slog.Debug("cannot record an event", "error", err)
+			pause = eventRetry
+		}
+		if !watch.Wait(ctx, pause, nodesChanged, podsChanged) {
 			return nil
 		}
-	}
-}
-
-func eventFor(pod corev1.ObjectReference, message string) corev1.Event {
-	now := metav1.Now()
-	return corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: "platform." + string(pod.UID)},
-		InvolvedObject: pod, Type: corev1.EventTypeWarning, Reason: eventReason, Message: message,
-		Source: corev1.EventSource{Component: "nodeinit"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
 }

@@ -2,13 +2,18 @@ package system
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 )
 
 func TestRightsComeFirstAndDNSHasItsAddress(t *testing.T) {
-	objects, err := Objects(netip.MustParseAddr("172.29.0.10"))
+	all, err := ObjectsFor(netip.MustParseAddr("172.29.0.10"), kube.SystemConfig{})
+	objects := all.Wanted
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,11 +25,21 @@ func TestRightsComeFirstAndDNSHasItsAddress(t *testing.T) {
 		if object.GetAPIVersion() == "" || object.GetName() == "" {
 			t.Errorf("incomplete object %v", object)
 		}
-		if object.GetKind() == "Service" {
+		if object.GetName() == "kube-dns" {
 			address, _, _ = unstructured.NestedString(object.Object, "spec", "clusterIP")
 		}
 	}
 	if address != "172.29.0.10" {
 		t.Errorf("the DNS Service is at %q", address)
+	}
+}
+
+func TestADisabledPartsObjectsAreUnwanted(t *testing.T) {
+	for part, kind := range map[string]string{cluster.CoreDNS: "DaemonSet", cluster.LocalPath: "StorageClass", cluster.Metrics: "APIService"} {
+		all, err := ObjectsFor(netip.MustParseAddr("10.96.0.10"), kube.SystemConfig{Disabled: []string{part}})
+		ofKind := func(object *unstructured.Unstructured) bool { return object.GetKind() == kind }
+		if err != nil || slices.ContainsFunc(all.Wanted, ofKind) || !slices.ContainsFunc(all.Unwanted, ofKind) {
+			t.Errorf("without %s, its %s is not unwanted (%v)", part, kind, err)
+		}
 	}
 }

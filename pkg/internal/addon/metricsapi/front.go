@@ -1,0 +1,103 @@
+// Package metricsapi stands in for metrics-server until somebody asks for a figure.
+//
+// Kubernetes asks an aggregated API what it serves all the time, and deletes no namespace while one is
+// silent. The leader answers that itself, and runs metrics-server only while figures are in demand.
+package metricsapi
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+//go:embed endpoint.yaml
+var endpoint string
+
+// Front is the leader's part.
+type Front struct {
+	Lead   *watch.Value[kube.Lead]
+	Units  *units.Manager
+	Health *health.Reporter
+}
+
+// Run serves while the node leads.
+func (f *Front) Run(ctx context.Context) error {
+	return kube.WhileLeading(ctx, f.Lead, func(l kube.Lead) units.Spec { return l.MetricsServer }, f.Health, f.serve)
+}
+
+func (f *Front) serve(ctx context.Context, lead kube.Lead, client *kube.Client) error {
+	serving, dialling, err := configureTLS(lead.MetricsFront)
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint(":", cluster.MetricsAPIPort))
+	if err != nil {
+		return err
+	}
+	transport := &http.Transport{TLSClientConfig: dialling, ForceAttemptHTTP2: true}
+	defer transport.CloseIdleConnections()
+	behind := &backend{transport: transport, keep: func(ctx context.Context, wanted bool) {
+		f.Health.Set(kube.AddonCondition(kube.MetricsServerUnit, f.Units.Keep(ctx, lead.MetricsServer, wanted)))
+	}}
+	server := &http.Server{Handler: behind.handler(), ReadHeaderTimeout: 15 * time.Second, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug)}
+
+	parts, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	parts.Go(func() error { return behind.run(ctx) })
+	parts.Go(func() error { return keepEndpoint(ctx, client, lead.Address) })
+	parts.Go(func() error {
+		if err := server.Serve(tls.NewListener(listener, serving)); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	return parts.Wait()
+}
+
+// configureTLS admits only the API servers, since the headers that name their caller are passed on.
+func configureTLS(front kube.MetricsFront) (serving, dialling *tls.Config, _ error) {
+	own, ownErr := tls.X509KeyPair(front.Serving.Cert, front.Serving.Key)
+	asClient, clientErr := tls.X509KeyPair(front.Client.Cert, front.Client.Key)
+	serving = &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{own}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}
+	dialling = &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{asClient}, RootCAs: x509.NewCertPool()}
+	serving.ClientCAs.AppendCertsFromPEM(front.ClientCA)
+	dialling.RootCAs.AppendCertsFromPEM(front.ServerCA)
+	return serving, dialling, errors.Join(ownErr, clientErr)
+}
+
+func keepEndpoint(ctx context.Context, client *kube.Client, address netip.Addr) error {
+	objects, err := kube.Manifests(struct {
+		Service string
+		Address netip.Addr
+		Port    int
+	}{kube.MetricsService, address, cluster.MetricsAPIPort}, endpoint)
+	if err != nil {
+		return err
+	}
+	// The second write comes soon, in case one of the last leader's was still on its way.
+	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
+		if err := client.Apply(ctx, objects[0]); err != nil {
+			slog.Debug("cannot become the endpoint of the metrics API", "error", err)
+			pause = time.Second
+		}
+		if !watch.Wait(ctx, pause) {
+			return nil
+		}
+	}
+}
