@@ -30,7 +30,7 @@ suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-apps test-faults test-soak test-qemu test-upgrade test-arm clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-apps test-edge test-faults test-soak test-qemu test-upgrade test-arm clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -78,6 +78,10 @@ test-e2e: build image-raw
 test-apps: build image-raw
 	scripts/install.sh lab test qemu apps
 	NODEINIT_HELM="$$(scripts/tool.sh helm)" $(suite) -tags e2e -timeout 45m ./test/apps/...
+
+test-edge: build image-raw
+	scripts/install.sh lab test apps
+	$(suite) -tags e2e -timeout 30m ./test/edge/...
 
 test-faults: build image-raw
 	scripts/install.sh lab test

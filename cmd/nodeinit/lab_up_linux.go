@@ -25,7 +25,7 @@ type labMachineFlags struct {
 
 func (f *labMachineFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.site, "site", string(lab.LAN), "the subnet: lan or routed")
+	flags.StringVar(&f.site, "site", string(lab.LAN), "the subnet: lan, routed, or edge, which is behind NAT")
 	flags.Uint32Var(&f.diskMiB, "disk", 8192, "room for data on each disk, in `MiB`")
 	flags.BoolVar(&f.off, "off", false, "make the machines, but leave them off")
 	flags.BoolVar(&f.noWait, "no-wait", false, "return once the machines have power")
@@ -124,7 +124,7 @@ func newLabAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "add SPEC",
 		Short:   "Add blank machines, and wait for those that can join",
-		Example: "  nodeinit lab add 2\n  nodeinit lab add 1 --site routed --set role=worker",
+		Example: "  nodeinit lab add 2\n  nodeinit lab add 1 --site edge --set role=edge",
 		Args:    cobra.ExactArgs(1),
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, args []string) error {
 			chosen, err := seed.seed()

@@ -23,7 +23,7 @@ systemd unit, etcd, addons or kernel. It needs neither Kubernetes nor etcd.`,
 		Args:    cobra.RangeArgs(1, 2),
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
 			if len(args) == 1 {
-				words = strings.Fields("nodeinit etcd addons kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies local-path-provisioner metrics-server")
+				words = strings.Fields("nodeinit etcd addons cache kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies local-path-provisioner metrics-server")
 			}
 			return words, cobra.ShellCompDirectiveNoFileComp
 		},

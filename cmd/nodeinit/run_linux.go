@@ -26,12 +26,16 @@ func newUnitCommands() []*cobra.Command {
 		}
 		return nil
 	}
+	var cacheConfig string
+	cache := newUnitCommand("cache", "Run an edge node's cache of the API", func(cmd *cobra.Command) error { return node.RunCache(cmd.Context(), cacheConfig) })
+	cache.Flags().StringVar(&cacheConfig, "config", "", "its configuration")
 	return []*cobra.Command{
 		newUnitCommand("run", "Run the boot daemon", func(cmd *cobra.Command) error {
 			return node.Run(cmd.Context(), node.Options{Version: currentVersion()})
 		}),
 		newUnitCommand("etcd", "Run the node's etcd member", func(cmd *cobra.Command) error { return node.RunEtcd(cmd.Context()) }),
 		addons,
+		cache,
 	}
 }
 

@@ -43,6 +43,9 @@ func (c *Client) Status(ctx context.Context, host string) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("ask %s: %w", host, err)
 	}
+	if leader, known := answer.Body.Node(answer.Body.Leader); known {
+		c.peer.SetLeader(leader.Address)
+	}
 	return answer.Body, nil
 }
 

@@ -30,6 +30,8 @@ type VIP struct {
 const (
 	RoleControlPlane = "control-plane"
 	RoleWorker       = "worker"
+	// RoleEdge is a worker at another site. Its address is one that only a Client reaches, after it has asked for the status.
+	RoleEdge = "edge"
 	// RolePending is a machine that belongs to no cluster yet.
 	RolePending = "pending"
 )

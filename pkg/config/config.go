@@ -28,6 +28,8 @@ type Config struct {
 	APINames []string
 	// Peers are addresses or DNS names to try where beacons do not pass.
 	Peers []string
+	// APIBalancer is empty for the default: a voter's own API server, and else each in turn.
+	APIBalancer Balance
 	// Subnet chooses the interface on a machine with several.
 	Subnet netip.Prefix
 	Zone   string
@@ -53,12 +55,21 @@ type Config struct {
 // Role is what a machine asks to be.
 type Role string
 
-// The roles. RoleEdge is reserved and refused for now.
+// The roles.
 const (
 	RoleAuto         Role = "auto"
 	RoleControlPlane Role = "control-plane"
 	RoleWorker       Role = "worker"
 	RoleEdge         Role = "edge"
+)
+
+// Balance is how a machine chooses among the API servers that are ready.
+type Balance string
+
+// The ways to choose.
+const (
+	BalanceRoundRobin Balance = "round-robin"
+	BalancePriority   Balance = "priority"
 )
 
 // Taint is a Kubernetes taint that a node registers with.

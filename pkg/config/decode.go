@@ -32,6 +32,7 @@ var decoders = map[string]func(*Config, yamlnode.Value) error{
 	"replaceAfter":  (*Config).decodeReplaceAfter,
 	"apiNames":      (*Config).decodeAPINames,
 	"peers":         (*Config).decodePeers,
+	"apiBalancer":   (*Config).decodeAPIBalancer,
 	"subnet":        (*Config).decodeSubnet,
 	"zone":          (*Config).decodeZone,
 	"labels":        (*Config).decodeLabels,
@@ -171,12 +172,18 @@ func (c *Config) decodeRole(v yamlnode.Value) error {
 		return err
 	}
 	switch c.Role = Role(strings.ToLower(text)); c.Role {
-	case RoleAuto, RoleControlPlane, RoleWorker:
+	case RoleAuto, RoleControlPlane, RoleWorker, RoleEdge:
 		return nil
-	case RoleEdge:
-		return v.Errorf("edge is not supported yet: use worker")
 	}
-	return v.Errorf("%q is not a role: use auto, control-plane or worker", text)
+	return v.Errorf("%q is not a role: use auto, control-plane, worker or edge", text)
+}
+
+func (c *Config) decodeAPIBalancer(v yamlnode.Value) error {
+	text, err := v.Text()
+	if c.APIBalancer = Balance(strings.ToLower(text)); err == nil && c.APIBalancer != BalanceRoundRobin && c.APIBalancer != BalancePriority {
+		return v.Errorf("%q is not a way to balance: use round-robin or priority", text)
+	}
+	return err
 }
 
 func (c *Config) decodeReplaceAfter(v yamlnode.Value) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
@@ -87,9 +88,19 @@ func ask[T any](ctx context.Context, l *Lab, m machineRecord, q question[T]) (an
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout(m))
 	defer cancel()
+	dial := l.DialContext
+	if m.Site == Edge {
+		r, err := l.load()
+		if err != nil {
+			return answer, err
+		}
+		dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return l.driver(r, m).Dial(ctx, network, fmt.Sprint("127.0.0.1:", cluster.ManagementPort))
+		}
+	}
 	// Machines lose power without a goodbye, so no connection outlives its question.
 	client, err := api.NewClient(cfg, func(dialCtx context.Context, network, address string) (net.Conn, error) {
-		conn, err := l.DialContext(dialCtx, network, address)
+		conn, err := dial(dialCtx, network, address)
 		if err == nil {
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
 		}

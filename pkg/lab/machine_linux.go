@@ -108,7 +108,7 @@ func (r record) find(names ...string) ([]machineRecord, error) {
 func (r record) freeAddress(site Site, avoid ...netip.Addr) (netip.Addr, error) {
 	subnet, ok := lan.FindSite(string(site))
 	if !ok {
-		return netip.Addr{}, invalid("%q is not a site; choose %s or %s", site, LAN, Routed)
+		return netip.Addr{}, invalid("%q is not a site; choose %s, %s or %s", site, LAN, Routed, Edge)
 	}
 	taken := slices.Clone(avoid)
 	for _, m := range r.Machines {
@@ -206,7 +206,7 @@ func (l *Lab) Add(ctx context.Context, machines ...Machine) (names []string, err
 func (l *Lab) makeMachines(ctx context.Context, r *record, plans []machinePlan) error {
 	var made, powered []machineRecord
 	for _, plan := range plans {
-		if err := writeSeed(l.machineSeed(plan.Name), plan.seed); err != nil {
+		if err := errors.Join(writeSeed(l.machineSeed(plan.Name), plan.seed), l.network().PrepareSite(ctx, string(plan.Site))); err != nil {
 			return err
 		}
 		if err := copyImage(ctx, cmp.Or(plan.Image, filepath.Join(r.ImageDir, imageName(plan.Arch))), l.imageOf(plan.machineRecord)); err != nil {

@@ -103,7 +103,7 @@ func (l *Lab) checkReady(ctx context.Context) error {
 	if err := judge(views, impliedVoters(eligible, cfg.ControlPlanes)); err != nil {
 		return err
 	}
-	if err := each(members, func(m machineRecord) error { return l.askDNS(ctx, r, m, views[0].status.DNS) }); err != nil {
+	if err := each(members, func(m machineRecord) error { return l.askDNS(ctx, r, m, dnsOf(views[slices.Index(members, m)])) }); err != nil {
 		return &notReadyError{summary: "all nodes are Ready, but cluster DNS does not answer yet", details: []string{err.Error()}}
 	}
 	return nil
@@ -162,13 +162,22 @@ func judge(views []view, wantVoters int) error {
 
 // ownNode finds the machine in its own status. It goes by address, since a
 // seed may give any name, and prefers a Ready entry to one that a former disk left.
+// The cluster does not know an edge node's address, so that goes by name.
 func ownNode(v view) (self api.Node) {
 	for _, node := range v.status.Nodes {
-		if node.Address == v.address && !self.Ready {
+		if (node.Address == v.address || node.Role == api.RoleEdge && node.Name == v.name) && !self.Ready {
 			self = node
 		}
 	}
 	return self
+}
+
+// dnsOf returns the server that a machine's pods ask.
+func dnsOf(v view) string {
+	if self := ownNode(v); self.Role == api.RoleEdge {
+		return self.Address
+	}
+	return v.status.DNS
 }
 
 func (l *Lab) askDNS(ctx context.Context, r record, m machineRecord, server string) error {

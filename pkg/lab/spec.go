@@ -48,6 +48,8 @@ const (
 	LAN Site = "lan"
 	// Routed is 10.77.1.0/24, behind the router: no NAT, but no broadcast or multicast either.
 	Routed Site = "routed"
+	// Edge is 10.77.2.0/24, behind NAT: it takes no connection from outside.
+	Edge Site = "edge"
 )
 
 // Machine describes a machine to make. The zero value is a container on the

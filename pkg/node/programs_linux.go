@@ -15,6 +15,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/system"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/edge/cache"
+	"github.com/nodeinit/nodeinit/pkg/internal/edge/tenure"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 )
@@ -24,6 +26,16 @@ import (
 func RunEtcd(ctx context.Context) error {
 	logToJournal()
 	return datastore.Serve(ctx)
+}
+
+// RunCache runs an edge node's cache of the Kubernetes API, from the file in which the daemon has configured it.
+func RunCache(ctx context.Context, path string) error {
+	logToJournal()
+	config, err := fromDaemon[kube.CacheConfig](path, kube.CacheFormat)
+	if err != nil {
+		return err
+	}
+	return cache.Run(ctx, config)
 }
 
 // AddonOptions is what the daemon tells the add-on controllers.
@@ -65,10 +77,11 @@ func RunAddons(ctx context.Context, options AddonOptions) error {
 	parts.Go(func() error {
 		return system.KeepPolicyRights(ctx, client, !slices.Contains(chosen.Disabled, cluster.NetworkPolicy))
 	})
+	parts.Go(func() error { return tenure.Run(ctx, client) })
 	return parts.Wait()
 }
 
-func fromDaemon[Config kube.PlacementConfig | kube.SystemConfig](path string, format int) (Config, error) {
+func fromDaemon[Config kube.PlacementConfig | kube.SystemConfig | kube.CacheConfig](path string, format int) (Config, error) {
 	config, found, err := state.File[Config]{Path: path, Format: format}.Load()
 	if !found {
 		err = errors.Join(fmt.Errorf("cannot read %q: this command is started by the daemon on a node", path), err)

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
 	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
@@ -100,8 +101,7 @@ func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
 	adapters := &setup.Network{Config: d.seed.Host.Network, Health: d.board.Reporter()}
 	adapters.Apply(ctx)
 	start(machine, adapters, &network.Monitor{Subnet: d.seed.Config.Subnet, VIP: d.seed.Config.VIP, Link: &d.link, Health: d.board.Reporter()})
-	// Only with its network card's driver loaded can a board be recognised.
-	if _, err := d.link.Await(ctx, func(l network.Link) bool { return l.Address.IsValid() }); err != nil {
+	if err := d.awaitLink(ctx); err != nil {
 		return err
 	}
 	storage := d.board.Reporter()
@@ -117,6 +117,19 @@ func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
 			return nil
 		}
 	}
+}
+
+// awaitLink waits because only with its network card's driver loaded can a board be
+// recognised. An edge node that has joined runs its pods even with its router off.
+func (d *daemon) awaitLink(ctx context.Context) error {
+	waiting := ctx
+	if memory, _ := home.Recall(); memory.InCluster() && d.seed.Config.Role == config.RoleEdge { // wire reports a failure.
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
+	}
+	_, _ = d.link.Await(waiting, func(l network.Link) bool { return l.Address.IsValid() })
+	return ctx.Err()
 }
 
 // awaitSeed follows the network meanwhile, so that a machine without a seed can show its address.

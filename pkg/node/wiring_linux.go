@@ -19,6 +19,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/controlplane"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/discovery"
+	"github.com/nodeinit/nodeinit/pkg/internal/edge/tunnel"
 	"github.com/nodeinit/nodeinit/pkg/internal/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/images"
@@ -152,16 +153,21 @@ func (d *daemon) membership() []runner {
 		doors, strangers watch.Value[[]netip.Addr]
 	)
 	config := d.seed.Config
+	var finder runner = &discovery.Service{
+		Cluster: config.Cluster, Key: d.keys.GossipKey, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(),
+		Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return doors.Get() },
+		Hints: &hints, Strangers: &strangers, Health: d.board.Reporter(),
+	}
+	// Gossip would have others dial an edge node. It is found by its tunnel instead.
+	if d.self.Get().IsEdge() {
+		finder = &tunnel.Agent{Client: d.client, Contact: &d.contact}
+	}
 	return []runner{
+		finder,
 		&bootstrap.Reporter{Board: &d.board, Link: &d.link, ReadyServers: &d.readyServers, Self: &d.self, Standing: &standing},
 		&bootstrap.Upkeep{
 			Home: home, Seed: d.seed, Self: &d.self, Assignment: &d.assignment,
 			Disk: d.board.Reporter(), Memory: d.board.Reporter(), Name: d.board.Reporter(), Settings: d.board.Reporter(),
-		},
-		&discovery.Service{
-			Cluster: config.Cluster, Key: d.keys.GossipKey, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(),
-			Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return doors.Get() },
-			Hints: &hints, Strangers: &strangers, Health: d.board.Reporter(),
 		},
 		&bootstrap.Doors{Seed: config, Assignment: &d.assignment, Contact: &d.contact, Addresses: &doors},
 		&bootstrap.Survey{
@@ -258,6 +264,7 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 		&manifests.Applier{Dir: home.NodeDir(), Texts: d.seed.Config.Manifests, Salt: string(d.seed.Config.Token), Admin: &admin, Health: d.board.Reporter()},
 		&storage.Keeper{Lead: &lead, Attendance: server.Leader.Attendance, Units: &d.units, Health: d.board.Reporter(), DataHealth: d.board.Reporter()},
 		&metricsapi.Front{Lead: &lead, Units: &d.units, Health: d.board.Reporter()},
+		&tunnel.Door{Client: d.client, Self: &d.self, Contact: &d.contact, Health: d.board.Reporter()},
 		&controlplane.Holder{
 			Store: store, Link: &d.link, Self: &d.self, Assignment: &d.assignment,
 			Surroundings: &d.surroundings, Etcd: &d.etcd, Health: d.board.Reporter(),

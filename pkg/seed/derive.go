@@ -83,8 +83,10 @@ func (s *Seed) derive(purpose Purpose, dropped []string) (derived *Seed, leftOut
 		if err != nil {
 			return nil, nil, err
 		}
-		want.Token, want.Role, want.Backup = config.Token(keyring.WorkerToken()), config.RoleWorker, config.DefaultBackup()
-		want.Manifests = nil
+		want.Token, want.Backup, want.Manifests = config.Token(keyring.WorkerToken()), config.DefaultBackup(), nil
+		if want.Role != config.RoleEdge {
+			want.Role = config.RoleWorker
+		}
 	}
 
 	block := &yaml.Node{Kind: yaml.MappingNode}

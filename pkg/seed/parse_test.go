@@ -109,7 +109,7 @@ var spellings = map[string]string{
 	"two gzip streams":  gzipped(block) + gzipped(host),
 	"wrapped base64":    inBase64(clean)[:76] + "\r\n" + inBase64(clean)[76:] + "\r\n",
 	"Terraform":         inBase64(gzipped(multipart(part("text/plain", "#cloud-config\n"+block), part("text/plain", host)))),
-	"later part wins":   multipart(part("text/cloud-config", "hostname: old\nnodeinit: {role: edge}"), part("text/cloud-config", clean)),
+	"later part wins":   multipart(part("text/cloud-config", "hostname: old\nnodeinit: {role: rim}"), part("text/cloud-config", clean)),
 	"encoded parts": multipart("Content-Transfer-Encoding: base64\n"+part("application/x-gzip", inBase64(gzipped(block))),
 		"Content-Transfer-Encoding: quoted-printable\n"+part("text/cloud-config", strings.Replace(host, "pi-a", "pi=2D=\na", 1))),
 	"mailbox line":  "From nobody Mon Jan  1 00:00:00 2024\n" + multipart(part("text/cloud-config", clean)),
@@ -144,7 +144,7 @@ func TestFilesTogether(t *testing.T) {
 		"meta-data":             {texts{"user-data": block, "meta-data": `{"local-hostname": "pi-a", "public-keys": {"me": "` + key + `"}}`}, nil},
 		"user-data's hostname":  {texts{"user-data": clean, "vendor-data": "hostname: b", "meta-data": "local-hostname: c"}, nil},
 		"blocks merge":          {texts{"vendor-data": strings.Replace(block, ": 3", ": 5", 1), "user-data": host + "nodeinit: {initialNodes: 3}"}, nil},
-		"nodeinit.yaml is last": {texts{"nodeinit.yaml": block, "user-data": host + "nodeinit: {role: edge}"}, []string{"nodeinit (replaced by nodeinit.yaml)"}},
+		"nodeinit.yaml is last": {texts{"nodeinit.yaml": block, "user-data": host + "nodeinit: {role: rim}"}, []string{"nodeinit (replaced by nodeinit.yaml)"}},
 		"scripts": {
 			texts{"vendor-data": "#include\nhttps://example.net/x", "user-data": multipart(part("text/x-shellscript", "ls: ["), part("text/plain", "#!/bin/sh\n["), part("text/plain", clean))},
 			[]string{"text/x-include-url", "text/x-shellscript"},

@@ -43,7 +43,7 @@ func TestManifestsAreAppliedOnceAndExtraArgsReachTheirComponents(t *testing.T) {
 	expectEvent(c, "service/pending", "has no IPv4 addresses for LoadBalancer Services")
 
 	labtest.Equal(t, "where system workloads run, and how urgently", c.Kubectl("get", "daemonsets,deployments,statefulsets", "-A", "-o",
-		`jsonpath={range .items[*]}{.kind} {.spec.template.spec.nodeSelector.kubernetes\.io/os} {.spec.template.spec.priorityClassName};{end}`), "DaemonSet linux system-cluster-critical;")
+		`jsonpath={range .items[*]}{.kind} {.spec.template.spec.nodeSelector.kubernetes\.io/os} {.spec.template.spec.priorityClassName};{end}`), "DaemonSet linux system-cluster-critical;DaemonSet linux system-node-critical;")
 
 	c.Kubectl("delete", "storageclass", "local-path")
 	c.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: local-path}, provisioner: rancher.io/local-path, reclaimPolicy: Retain}`)

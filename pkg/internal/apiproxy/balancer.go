@@ -23,7 +23,9 @@ type Target struct {
 	// Preferred is this node's own server, if it has one. It gets every
 	// connection while it is ready, and counts as listed.
 	Preferred netip.AddrPort
-	CA        []byte // PEM
+	// InOrder gives every connection to the first of Servers that is ready, instead of to each in turn.
+	InOrder bool
+	CA      []byte // PEM
 }
 
 func (t Target) all() []netip.AddrPort {
@@ -83,7 +85,7 @@ func (b *Balancer) checkServers(ctx context.Context, pool *pool) {
 			}
 		}
 		ca = target.CA
-		pool.list(servers, target.Preferred)
+		pool.list(target)
 		for _, server := range servers {
 			if stops[server] == nil {
 				checking, stop := context.WithCancel(ctx)

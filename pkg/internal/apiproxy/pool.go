@@ -36,21 +36,22 @@ type session struct {
 type pool struct {
 	ready *watch.Value[[]netip.AddrPort]
 
-	mu        sync.Mutex
-	servers   map[netip.AddrPort]*server
-	preferred netip.AddrPort
-	sessions  map[*session]struct{}
-	turn      uint
+	mu       sync.Mutex
+	servers  map[netip.AddrPort]*server
+	target   Target
+	sessions map[*session]struct{}
+	turn     uint
 }
 
 func newPool(ready *watch.Value[[]netip.AddrPort]) *pool {
 	return &pool{ready: ready, servers: map[netip.AddrPort]*server{}, sessions: map[*session]struct{}{}}
 }
 
-func (p *pool) list(addresses []netip.AddrPort, preferred netip.AddrPort) {
+func (p *pool) list(target Target) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.preferred = preferred
+	p.target = target
+	addresses := target.all()
 	maps.DeleteFunc(p.servers, func(address netip.AddrPort, _ *server) bool { return !slices.Contains(addresses, address) })
 	for _, address := range addresses {
 		if p.servers[address] == nil {
@@ -77,7 +78,7 @@ func (p *pool) record(address netip.AddrPort, result verdict, cause error) (pref
 		}
 	}
 	p.converge()
-	return address == p.preferred, s.doubted
+	return address == p.target.Preferred, s.doubted
 }
 
 func (p *pool) doubt(address netip.AddrPort) {
@@ -134,10 +135,13 @@ func (p *pool) order() []netip.AddrPort {
 		}
 	}
 	rank := func(address netip.AddrPort) int {
-		if address == p.preferred {
-			return 0
+		switch {
+		case address == p.target.Preferred:
+			return -1
+		case p.target.InOrder:
+			return slices.Index(p.target.Servers, address)
 		}
-		return 1
+		return 0
 	}
 	slices.SortStableFunc(order, func(a, b netip.AddrPort) int {
 		return cmp.Or(cmp.Compare(p.servers[a].verdict, p.servers[b].verdict), cmp.Compare(rank(a), rank(b)))

@@ -96,6 +96,9 @@ func (s *Survey) follow(ctx context.Context, address netip.Addr, f *followed) {
 		switch {
 		case err == nil:
 			last, heard, have = &peer.Sighting{Report: answer.Body.Value, Full: answer.From.Full}, time.Now(), answer.Body.Digest
+			if s.Self.Get().IsEdge() {
+				last.Address = address // A forwarded port may be its only way there.
+			}
 		case last != nil:
 			last, have = &peer.Sighting{Report: last.Report, Full: last.Full, LostAt: heard}, ""
 		}

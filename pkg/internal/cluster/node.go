@@ -15,6 +15,8 @@ const (
 	EtcdPeerPort      = 2380
 	EtcdHTTPPort      = 2381 // loopback only
 	APIServerPort     = 6443
+	CachePort         = 6445 // edge nodes, on their own address
+	EdgeKubeletPort   = 9751
 	BalancerPort      = 6444 // loopback only
 	ManagementPort    = 9743
 	BeaconPort        = 9744

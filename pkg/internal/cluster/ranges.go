@@ -12,6 +12,9 @@ var (
 	serviceRanges = prefixes("10.96.0.0/16", "172.29.0.0/16", "100.81.0.0/16", "198.19.0.0/16")
 )
 
+// EdgeRange has an address for each edge node, since their own may be the same at two sites. It is reserved, and so on no network.
+var EdgeRange = netip.MustParsePrefix("241.0.0.0/16")
+
 // WithDefaultRanges fills in the IPv4 ranges that a seed left out, clear of the given networks.
 func (s Settings) WithDefaultRanges(networks []netip.Prefix) Settings {
 	taken := slices.Concat(networks, s.PodCIDR, s.ServiceCIDR)

@@ -48,7 +48,7 @@ func (a arrival) check(registry datastore.Registry) error {
 		return peer.BadRequest("the node belongs to the cluster %s, and this is %s", a.ClusterID, registry.Cluster.ID)
 	case a.Hostname != "" && !validName(a.Hostname):
 		return peer.BadRequest("the hostname is not a valid node name")
-	case a.Address.IsValid() && !a.Address.IsGlobalUnicast():
+	case a.Address.IsValid() && (!a.Address.IsGlobalUnicast() || cluster.EdgeRange.Contains(a.Address)):
 		return peer.BadRequest("%s cannot be a node's address", a.Address)
 	}
 	return nil
@@ -93,7 +93,7 @@ func admit(registry datastore.Registry, a arrival, gone *datastore.NodeRecord) d
 	old, known := registry.Node(a.ID)
 	record := old
 	record.ID, record.Full, record.Vacant = a.ID, a.full, false
-	record.Fitness, record.Address, record.Arch, record.Version = a.Fitness, cmp.Or(a.Address, old.Address), a.Arch, a.Version
+	record.Fitness, record.Address, record.Arch, record.Version = a.Fitness, addressFor(registry, a, old), a.Arch, a.Version
 	record.Release = a.Slots.Running.Release
 	if a.Hardware.Known() {
 		record.Hardware = a.Hardware
@@ -112,6 +112,27 @@ func admit(registry datastore.Registry, a arrival, gone *datastore.NodeRecord) d
 		change.Put = []datastore.NodeRecord{record}
 	}
 	return change
+}
+
+// addressFor gives an edge node the lowest of their range, for as long as it is one.
+func addressFor(registry datastore.Registry, a arrival, old datastore.NodeRecord) netip.Addr {
+	switch wasEdge := cluster.EdgeRange.Contains(old.Address); {
+	case wasEdge && a.IsEdge():
+		return old.Address
+	case wasEdge:
+		return a.Address
+	case !a.IsEdge():
+		return cmp.Or(a.Address, old.Address)
+	}
+	taken := map[netip.Addr]bool{}
+	for _, node := range registry.Nodes {
+		taken[node.Address] = true
+	}
+	free := cluster.EdgeRange.Addr().Next()
+	for taken[free] {
+		free = free.Next()
+	}
+	return free
 }
 
 // freeName returns the name that a node asks for, with a suffix if it is taken.

@@ -93,3 +93,22 @@ func TestCheckRefusesWhatMustNotBeRegistered(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEdgeNodeHasAnAddressOfItsOwnForAsLongAsItIsOne(t *testing.T) {
+	var registry datastore.Registry
+	checkIn := func(id cluster.NodeID, role cluster.Role) string {
+		a := arrival{Report: peer.Report{ID: id, Address: netip.MustParseAddr("192.168.1.10"), Fitness: cluster.Fitness{Role: role}}}
+		for _, record := range admit(registry, a, nil).Put {
+			registry.Nodes = append(slices.DeleteFunc(registry.Nodes, func(n datastore.NodeRecord) bool { return n.ID == id }), record)
+		}
+		record, _ := registry.Node(id)
+		return record.Address.String()
+	}
+	got := []string{checkIn("a", cluster.RoleEdge), checkIn("b", cluster.RoleEdge), checkIn("a", cluster.RoleWorker), checkIn("b", cluster.RoleEdge)}
+	if want := []string{"241.0.0.1", "241.0.0.2", "192.168.1.10", "241.0.0.2"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if claim := (arrival{Report: peer.Report{ID: "c", Address: netip.MustParseAddr("241.0.0.2")}}); claim.check(registry) == nil {
+		t.Error("another node may claim that address")
+	}
+}

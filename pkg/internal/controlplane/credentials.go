@@ -39,10 +39,13 @@ func (l *Leader) Credentials(_ context.Context, caller peer.Caller, request peer
 
 	now, clusterCA, kubeletCA := time.Now(), o.secrets.ClusterCA, o.secrets.KubeletCA
 	grant := peer.Grant{ClusterCA: clusterCA.Cert, KubeletCA: kubeletCA.Cert}
-	var errs [3]error
+	var errs [4]error
 	grant.KubeletClient, errs[0] = clusterCA.Sign(now, pki.KubeletClient(record.Name), key)
 	grant.KubeletServer, errs[1] = kubeletCA.Sign(now, pki.KubeletServer(record.Name, record.Address), key)
 	grant.KubeProxy, errs[2] = clusterCA.Sign(now, pki.KubeProxy(), key)
+	if record.EdgeAddress().IsValid() {
+		grant.Cache, errs[3] = clusterCA.Sign(now, pki.Cache(record.Address), key)
+	}
 	return grant, errors.Join(errs[:]...)
 }
 

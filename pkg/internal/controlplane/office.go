@@ -11,6 +11,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/edge/tunnel"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
@@ -26,6 +27,7 @@ type office struct {
 	store    *datastore.Client
 	secrets  pki.Secrets
 	balancer *loadbalancer.Controller
+	tunnels  tunnel.Hub
 
 	// reading orders reads and writes of etcd, so that roll never goes back in time.
 	reading sync.Mutex
@@ -69,7 +71,7 @@ func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
 	}
 	return peer.Assignment{
 		ClusterID: whole.ID, Lineage: whole.Lineage, Settings: whole.Settings, Members: r.members,
-		Name: record.Name, EndBoot: record.EndBoot,
+		Name: record.Name, EndBoot: record.EndBoot, EdgeAddress: record.EdgeAddress(),
 		Version: whole.Rollout.Release.Version, Hold: whole.Rollout.Hold(r.recorded(record), voters), Move: whole.Rollout.MoveOf(id),
 	}
 }
@@ -170,6 +172,9 @@ func (o *office) attendance(registry datastore.Registry) []peer.Sighting {
 			seen.LostAt = cmp.Or(last.at, o.began)
 		}
 		seen.Name, seen.ClusterID = record.Name, registry.Cluster.ID
+		if record.EdgeAddress().IsValid() {
+			seen.Address, seen.LAN = record.Address, nil // Its own mean nothing here.
+		}
 		nodes = append(nodes, seen)
 	}
 	slices.SortFunc(nodes, func(a, b peer.Sighting) int { return cmp.Compare(a.Name, b.Name) })

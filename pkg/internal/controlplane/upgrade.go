@@ -59,7 +59,7 @@ func (l *Leader) Sources(_ context.Context, _ peer.Caller, query url.Values) (ad
 	rand.Shuffle(len(holders), func(i, j int) { holders[i], holders[j] = holders[j], holders[i] })
 	slices.SortStableFunc(holders, func(a, b rollout.Node) int { return cluster.TrueFirst(b.Member, a.Member) })
 	for _, holder := range holders {
-		if record, _ := current.registry.Node(holder.ID); record.Address.IsValid() {
+		if record, _ := current.registry.Node(holder.ID); record.Address.IsValid() && !record.EdgeAddress().IsValid() {
 			addresses = append(addresses, record.Address)
 		}
 	}

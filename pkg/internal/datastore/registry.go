@@ -82,6 +82,14 @@ type NodeRecord struct {
 	Uncordon bool `json:"uncordon,omitempty"`
 }
 
+// EdgeAddress is invalid unless this is an edge node.
+func (n NodeRecord) EdgeAddress() netip.Addr {
+	if !cluster.EdgeRange.Contains(n.Address) {
+		return netip.Addr{}
+	}
+	return n.Address
+}
+
 // Node returns the record of an ID.
 func (r Registry) Node(id cluster.NodeID) (NodeRecord, bool) {
 	if i := slices.IndexFunc(r.Nodes, func(n NodeRecord) bool { return n.ID == id }); i >= 0 {

@@ -51,7 +51,7 @@ func (r Reader) Copy(ctx context.Context, to io.Writer, want Selection) error {
 	case "":
 	case "kernel":
 		args = append(args, "--dmesg")
-	case "etcd", "addons":
+	case "etcd", "addons", "cache":
 		args = append(args, "--unit=nodeinit-"+unit)
 	default:
 		if !unitName.MatchString(unit) || exec.CommandContext(ctx, "systemctl", "cat", "--", unit).Run() != nil {

@@ -84,6 +84,7 @@ func (c ControlPlane) metricsServer() units.Spec {
 		fmt.Sprintf("--secure-port=%d", cluster.MetricsServerPort),
 		"--kubelet-certificate-authority="+s.Add("kubelet-ca.crt", c.Secrets.KubeletCA.Cert),
 		"--kubelet-preferred-address-types=InternalIP",
+		"--kubelet-use-node-status-port",
 		"--metric-resolution=15s",
 	)
 	return s

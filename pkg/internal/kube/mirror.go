@@ -17,10 +17,10 @@ import (
 
 // Mirror follows the objects of one resource, and keeps of each only what is needed.
 type Mirror[Object, Kept any] struct {
-	Client        *Client
-	Resource      schema.GroupVersionResource
-	FieldSelector string
-	Keep          func(Object) Kept
+	Client                       *Client
+	Resource                     schema.GroupVersionResource
+	FieldSelector, LabelSelector string
+	Keep                         func(Object) Kept
 	// Into gets them all, in the order of their names. It is nil until they have been listed.
 	Into *watch.Value[[]Kept]
 }
@@ -30,11 +30,11 @@ func (m *Mirror[Object, Kept]) Run(ctx context.Context) error {
 	resource := m.Client.watches.Resource(m.Resource)
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.FieldSelector = m.FieldSelector
+			options.FieldSelector, options.LabelSelector = m.FieldSelector, m.LabelSelector
 			return resource.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
-			options.FieldSelector = m.FieldSelector
+			options.FieldSelector, options.LabelSelector = m.FieldSelector, m.LabelSelector
 			return resource.Watch(ctx, options)
 		},
 	}

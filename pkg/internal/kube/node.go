@@ -57,19 +57,25 @@ type Node struct {
 	Settings cluster.Settings
 	Grant    peer.Grant
 	Key      []byte
+	// CacheDir is set on an edge node.
+	CacheDir string
 
 	CgroupV1, CanLowerOOMScore bool
 	Slowness                   cluster.Slowness
 }
 
-// Access returns the node's own identity, by way of the balancer.
+// Access returns the node's own identity, by way of the balancer or the cache.
 func (n Node) Access() Access { return n.access(n.Grant.KubeletClient) }
 
 // NetworkAccess returns the identity that all nodes share for Services and policies.
 func (n Node) NetworkAccess() Access { return n.access(n.Grant.KubeProxy) }
 
 func (n Node) access(cert []byte) Access {
-	return Access{Server: BalancerURL, CA: n.Grant.ClusterCA, KeyPair: pki.KeyPair{Cert: cert, Key: n.Key}}
+	server := BalancerURL
+	if n.IsEdge() {
+		server = ServerURL(n.Address.String(), cluster.CachePort)
+	}
+	return Access{Server: server, CA: n.Grant.ClusterCA, KeyPair: pki.KeyPair{Cert: cert, Key: n.Key}}
 }
 
 // Kubelet returns the kubelet's unit.
@@ -97,6 +103,9 @@ func (n Node) Kubelet() units.Spec {
 	for _, taint := range n.Seed.Taints {
 		c.RegisterWithTaints = append(c.RegisterWithTaints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
 	}
+	if n.IsEdge() {
+		n.moveToEdge(&c)
+	}
 	s.Args = []string{
 		"--config=" + s.Add("config.json", encode(c)),
 		"--kubeconfig=" + s.Add("kubeconfig", n.Access().Kubeconfig("local")),
@@ -112,6 +121,9 @@ func (n Node) Labels() labels.Set {
 	set := labels.Set{}
 	maps.Copy(set, n.Seed.Labels)
 	set[IDLabel] = string(n.ID)
+	if n.IsEdge() {
+		set[EdgeLabel] = "true"
+	}
 	if n.Seed.Zone != "" {
 		set[corev1.LabelTopologyZone] = n.Seed.Zone
 	}

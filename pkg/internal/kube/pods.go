@@ -2,10 +2,12 @@ package kube
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // PullSecret returns the Docker configuration in a Secret, or nothing if there is none, as the kubelet has it.
@@ -29,4 +31,11 @@ func (c *Client) AccountPullSecrets(ctx context.Context, namespace, name string)
 		return nil, nil
 	}
 	return account.ImagePullSecrets, err
+}
+
+// SetTolerations fails if the pod has changed since it was read.
+func (c *Client) SetTolerations(ctx context.Context, pod corev1.ObjectReference, tolerations []corev1.Toleration) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"tolerations":%s}}`, pod.ResourceVersion, encode(tolerations))
+	_, err := c.core("pods", pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return ignoreNotFound(err)
 }

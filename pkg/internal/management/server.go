@@ -72,6 +72,8 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST "+peer.RouteCredentials, peer.Command(s.Keys, s.Leader.Credentials))
 	mux.Handle("POST "+peer.RouteKubeconfig, peer.Query(s.Keys, s.kubeconfig))
 	mux.Handle("GET "+peer.RouteAnnouncements, peer.Query(s.Keys, s.Leader.Announcements))
+	mux.Handle("GET "+peer.RouteTunnel, peer.Switch(s.Keys, s.Leader.Tunnel))
+	mux.Handle("GET "+peer.RouteThrough, peer.Switch(s.Keys, s.Leader.Through))
 	mux.Handle("GET "+peer.RouteSources, peer.Query(s.Keys, s.Leader.Sources))
 	mux.Handle("GET "+peer.RouteBundle, peer.Stream(s.serveBundle))
 	for route, handler := range s.imageRoutes() {

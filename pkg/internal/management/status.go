@@ -64,6 +64,8 @@ func describe(assignment peer.Assignment, seen peer.Sighting) api.Node {
 		node.Role = api.RoleControlPlane
 	case seen.ClusterID == "":
 		node.Role = api.RolePending
+	case seen.IsEdge():
+		node.Role = api.RoleEdge
 	}
 	if !seen.Live() {
 		node.Conditions = append(node.Conditions, api.Condition{

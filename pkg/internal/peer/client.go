@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -29,8 +30,9 @@ type DialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 
 // Client calls the management API of other nodes.
 type Client struct {
-	keys *pki.Keyring
-	http *http.Client
+	keys   *pki.Keyring
+	http   *http.Client
+	leader atomic.Pointer[string]
 }
 
 // NewClient returns a client that proves key's ID. A nil dial uses the machine's network.
@@ -42,15 +44,17 @@ func NewClient(keys *pki.Keyring, key ed25519.PrivateKey, dial DialFunc) (*Clien
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 3 * time.Second}).DialContext
 	}
-	return &Client{keys: keys, http: &http.Client{
+	c := &Client{keys: keys}
+	c.http = &http.Client{
 		Transport: &http.Transport{
-			DialContext:         dial,
+			DialContext:         c.tunnelling(dial),
 			TLSClientConfig:     config,
 			TLSHandshakeTimeout: 30 * time.Second,
 			IdleConnTimeout:     10 * time.Second,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	}
+	return c, nil
 }
 
 // Answer is a decoded reply, with who gave it.
@@ -115,18 +119,27 @@ func (c *Client) Download(ctx context.Context, host, route string, to io.Writer)
 }
 
 func (c *Client) open(ctx context.Context, method, host, route string, body io.Reader) (io.ReadCloser, Caller, error) {
+	return c.send(ctx, method, host, route, body, "")
+}
+
+// send asks to go on in another protocol, if one is named.
+func (c *Client) send(ctx context.Context, method, host, route string, body io.Reader, upgrade string) (io.ReadCloser, Caller, error) {
 	target := "https://" + net.JoinHostPort(host, strconv.Itoa(cluster.ManagementPort)) + route
 	request, err := http.NewRequestWithContext(ctx, method, target, body)
 	if err != nil {
 		return nil, Caller{}, err
 	}
 	stamp(request.Header)
+	success := http.StatusOK
+	if upgrade != "" {
+		success, request.Header["Connection"], request.Header["Upgrade"] = http.StatusSwitchingProtocols, []string{"Upgrade"}, []string{upgrade}
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, Caller{}, plainError(err)
 	}
 	from, err := identify(c.keys, response.TLS, response.Header)
-	if err == nil && response.StatusCode == http.StatusOK {
+	if err == nil && response.StatusCode == success {
 		return response.Body, from, nil
 	}
 	defer response.Body.Close()

@@ -46,6 +46,9 @@ const (
 	RouteUpgrade     = "/v1/upgrade"
 	// RouteAnnouncements tells the caller which addresses of Services it may hold.
 	RouteAnnouncements = "/v1/announcements"
+	// RouteTunnel is the stream that an edge node keeps open, and RouteThrough one that leads to a port of it.
+	RouteTunnel  = "/v1/tunnel"
+	RouteThrough = "/v1/tunnel/through"
 	// RouteSources lists the addresses of the nodes that have a bundle, by its digest.
 	RouteSources = "/v1/sources"
 )
@@ -90,6 +93,9 @@ type Report struct {
 	ClockSynced bool               `json:"clockSynced,omitempty"`
 	Conditions  []health.Condition `json:"conditions,omitempty"`
 }
+
+// IsEdge reports whether the node's seed says so.
+func (r Report) IsEdge() bool { return r.Fitness.Role == cluster.RoleEdge }
 
 // Has reports whether the node has a condition.
 func (r Report) Has(code health.Code) bool {
@@ -182,6 +188,8 @@ type Assignment struct {
 	Settings  cluster.Settings `json:"settings"`
 	Members   []Member         `json:"members"`
 	Lineage   cluster.Lineage  `json:"lineage,omitzero"`
+	// EdgeAddress is the one by which the cluster knows an edge node.
+	EdgeAddress netip.Addr `json:"edgeAddress,omitzero"`
 	// EndBoot orders a reboot, if it is the node's current Boot.
 	EndBoot string `json:"endBoot,omitempty"`
 	// Version is that of the cluster's release.
@@ -230,6 +238,8 @@ type Grant struct {
 	KubeletClient []byte `json:"kubeletClient"`
 	KubeletServer []byte `json:"kubeletServer"`
 	KubeProxy     []byte `json:"kubeProxy"`
+	// Cache is for an edge node.
+	Cache []byte `json:"cache,omitempty"`
 }
 
 // Announcements is the answer on RouteAnnouncements.

@@ -75,5 +75,10 @@ func KubeletServer(node string, address netip.Addr) Leaf {
 	return leaf
 }
 
+// Cache is what an edge node's cache shows its callers. It names that node's address alone, and so passes for no API server.
+func Cache(address netip.Addr) Leaf {
+	return Leaf{CommonName: "nodeinit-cache", Hosts: []string{address.String()}, Lifetime: externalLifetime}
+}
+
 // KubeProxy is the user that Kubernetes' own roles give kube-proxy's rights to.
 func KubeProxy() Leaf { return Client("system:kube-proxy") }

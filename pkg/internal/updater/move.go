@@ -103,6 +103,10 @@ func (u *Updater) fetchFromAny(ctx context.Context, move rollout.Move) error {
 		return err
 	}
 	err = errors.New("no node that answers has the bundle; power on the one that it was uploaded to, or run `nodeinit upgrade` again")
+	if u.Self.Get().IsEdge() {
+		// It may reach nobody else, and the others' addresses may be strangers' at its site.
+		sources = append([]netip.Addr{leader}, sources...)
+	}
 	for _, source := range sources {
 		if err = u.fetch(ctx, source, move); err == nil || errors.Is(err, slots.ErrDisk) || errors.Is(err, errUnfit) {
 			return err

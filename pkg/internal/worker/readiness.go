@@ -58,7 +58,8 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 		return false, notReady("its pod range has changed to " + node.Spec.PodCIDRs[i] + ", so it reboots")
 	}
 	w.Node.Set(n)
-	if err := w.relabel(ctx, node, n); err != nil {
+	// An edge node may be without its uplink.
+	if err := w.relabel(ctx, node, n); err != nil && !n.IsEdge() {
 		return false, notReady("cannot set its labels: " + err.Error())
 	}
 	if err := w.publishHoldings(ctx, node, n); err != nil {
@@ -67,7 +68,11 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}) {
 		return false, notReady("the kubelet has not reported the node's address yet")
 	}
-	if err := cmp.Or(w.Units.Keep(ctx, n.Flannel(), n.Settings.Has(cluster.Flannel)), w.Units.Keep(ctx, n.KubeProxy(), n.Settings.Has(cluster.KubeProxy))); err != nil {
+	network := n.Flannel()
+	if n.IsEdge() {
+		network = n.IslandNetwork(node.Spec.PodCIDRs)
+	}
+	if err := cmp.Or(w.Units.Keep(ctx, network, n.Settings.Has(cluster.Flannel)), w.Units.Keep(ctx, n.KubeProxy(), n.Settings.Has(cluster.KubeProxy))); err != nil {
 		return false, units.Condition(err)
 	}
 	if why := w.unreadiness(ctx, node, n.Settings); why != "" {
@@ -96,6 +101,9 @@ func (w *Worker) relabel(ctx context.Context, node corev1.Node, n kube.Node) err
 		if current, set := node.Labels[key]; !set || current != value {
 			changed[key] = &value
 		}
+	}
+	if _, was := node.Labels[kube.EdgeLabel]; was && !n.IsEdge() {
+		changed[kube.EdgeLabel] = nil
 	}
 	if len(changed) == 0 {
 		return nil

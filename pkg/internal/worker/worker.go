@@ -22,7 +22,7 @@ import (
 )
 
 // Units are the units that carry the node's identity.
-var Units = []units.Name{kube.PolicyUnit, kube.FlannelUnit, kube.KubeProxyUnit, kube.KubeletUnit}
+var Units = []units.Name{kube.PolicyUnit, kube.FlannelUnit, kube.KubeProxyUnit, kube.KubeletUnit, kube.CacheUnit}
 
 // Worker runs containerd, the kubelet, kube-proxy and flannel.
 type Worker struct {
@@ -50,6 +50,7 @@ type Worker struct {
 	session     kube.Session
 	// missingSince is when the kubelet was started, until its Node has been seen.
 	missingSince time.Time
+	startedAt    time.Time
 }
 
 type view struct {
@@ -65,7 +66,7 @@ type view struct {
 func (w *Worker) Run(ctx context.Context) error {
 	w.credentials, _, _ = credentialsFile(w.Dir).Load() // Unreadable ones are replaced.
 	unreadySince := time.Now()
-	w.missingSince = unreadySince
+	w.missingSince, w.startedAt = unreadySince, unreadySince
 	for {
 		var v view
 		var changes [7]<-chan struct{}
@@ -109,6 +110,9 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 		return false, units.Condition(w.Units.Stop(ctx, Units...))
 	}
 	address := v.link.Address.Addr()
+	if v.self.IsEdge() {
+		address = v.assignment.EdgeAddress
+	}
 	if v.assignment.ClusterID == "" || v.self.Moved || !address.IsValid() {
 		return false, health.Condition{}
 	}
@@ -121,8 +125,9 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	}
 
 	err = w.renewCredentials(ctx, v.assignment, address, v.contact)
-	w.Target.Set(balancerTarget(v.self.ID, address, v.assignment, w.credentials.Grant.ClusterCA))
+	w.Target.Set(balancerTarget(v, w.Seed, w.credentials.Grant.ClusterCA))
 	switch {
+	case w.goesOnAlone(v):
 	case errors.Is(err, errNoLeader):
 		return false, health.Condition{}
 	case err != nil:
@@ -138,24 +143,13 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	case v.assignment.Hold.Code != "" && !w.Units.Configured(kube.KubeletUnit):
 		return false, v.assignment.Hold
 	}
-	return w.runNode(ctx, kube.Node{
+	n := kube.Node{
 		ID: v.self.ID, Name: v.assignment.Name, Link: v.link.Name, Address: address,
 		Seed: w.Seed, Settings: v.assignment.Settings, Grant: w.credentials.Grant, Key: w.credentials.Key,
 		CgroupV1: w.Abilities.CgroupV1, CanLowerOOMScore: w.Abilities.LowerOOMScore, Slowness: w.Slowness,
-	})
-}
-
-func balancerTarget(id cluster.NodeID, address netip.Addr, assignment peer.Assignment, ca []byte) apiproxy.Target {
-	if len(ca) == 0 {
-		return apiproxy.Target{}
 	}
-	target := apiproxy.Target{CA: ca}
-	for _, voter := range assignment.Voters() {
-		if voter.Node == id {
-			target.Preferred = netip.AddrPortFrom(address, cluster.APIServerPort)
-		} else if voter.Address.IsValid() {
-			target.Servers = append(target.Servers, netip.AddrPortFrom(voter.Address, cluster.APIServerPort))
-		}
+	if v.self.IsEdge() {
+		return w.runEdge(ctx, n)
 	}
-	return target
+	return w.runNode(ctx, n)
 }

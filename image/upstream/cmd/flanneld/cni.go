@@ -16,12 +16,13 @@ var conflist string
 type podRanges struct{ Cluster, Node *net.IPNet }
 
 // writeCNIConfig tells containerd how to attach pods, which makes the node Ready.
-func writeCNIConfig(path string, families []podRanges, mtu int) error {
+func writeCNIConfig(path, allocator string, families []podRanges, mtu int) error {
 	var text strings.Builder
 	err := template.Must(template.New("").Parse(conflist)).Execute(&text, struct {
-		Families []podRanges
-		MTU      int
-	}{families, mtu})
+		Families  []podRanges
+		MTU       int
+		Allocator string
+	}{families, mtu, allocator})
 	if err != nil {
 		return err
 	}

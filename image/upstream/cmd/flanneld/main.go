@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -33,6 +35,7 @@ type options struct {
 	address                          net.IP
 	services                         *net.IPNet
 	pods6, services6                 netip.Prefix
+	island                           []podRanges
 }
 
 func main() {
@@ -49,6 +52,13 @@ func main() {
 	})
 	flag.TextVar(&o.pods6, "ipv6-pods", netip.Prefix{}, "the IPv6 range of all pods, if they have one")
 	flag.TextVar(&o.services6, "ipv6-services", netip.Prefix{}, "the IPv6 range of Services")
+	flag.Func("island", "this node's range and that of all pods, with a comma, for a node that is to reach no other", func(text string) error {
+		own, all, _ := strings.Cut(text, ",")
+		_, ownRange, ownErr := net.ParseCIDR(own)
+		_, allRange, allErr := net.ParseCIDR(all)
+		o.island = append(o.island, podRanges{allRange, ownRange})
+		return errors.Join(ownErr, allErr)
+	})
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -66,6 +76,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if o.services != nil {
 		go keepServiceRoute(ctx, o.services, link, o.address)
+	}
+	if len(o.island) > 0 {
+		return runIsland(ctx, o)
 	}
 	// Flannel takes the node's name from nowhere else.
 	if err := os.Setenv("NODE_NAME", o.nodeName); err != nil {
@@ -88,32 +101,44 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	own := *network.Lease()
-	families := []podRanges{{config.Network.ToIPNet(), own.Subnet.ToIPNet()}}
-	var pods6 ip.IP6Net
+	families := []podRanges{{config.Network.ToIPNet(), network.Lease().Subnet.ToIPNet()}}
 	if o.pods6.IsValid() {
 		ownRange, err := carryIPv6(ctx, o, config)
 		if err != nil {
 			return fmt.Errorf("IPv6: %w", err)
 		}
 		families = append(families, podRanges{toIPNet(o.pods6), toIPNet(ownRange)})
-		pods6, own.IPv6Subnet = ip.FromIP6Net(toIPNet(o.pods6)), ip.FromIP6Net(toIPNet(ownRange))
 	}
-	if err := masquerade(ctx, config.Network, pods6, &own); err != nil {
+	if err := masquerade(ctx, families); err != nil {
 		return err
 	}
-	if err := writeCNIConfig(o.cniConfig, families, network.MTU()); err != nil {
+	if err := writeCNIConfig(o.cniConfig, "host-local", families, network.MTU()); err != nil {
 		return err
 	}
 	network.Run(ctx)
 	return errors.New("the watch on other nodes ended")
 }
 
+// runIsland gives pods addresses that outlast a reboot, since the node may be unable to publish new ones.
+func runIsland(ctx context.Context, o options) error {
+	const mtu = 1450 // As on other nodes.
+	if err := cmp.Or(masquerade(ctx, o.island), writeCNIConfig(o.cniConfig, "lasting", o.island, mtu)); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
+}
+
 // masquerade lets pods reach what is outside the cluster.
-func masquerade(ctx context.Context, pods ip.IP4Net, pods6 ip.IP6Net, own *lease.Lease) error {
+func masquerade(ctx context.Context, families []podRanges) error {
+	own := &lease.Lease{Subnet: ip.FromIPNet(families[0].Node)}
+	var pods6 ip.IP6Net
+	if len(families) > 1 {
+		pods6, own.IPv6Subnet = ip.FromIP6Net(families[1].Cluster), ip.FromIP6Net(families[1].Node)
+	}
 	var rules nftables.NFTablesManager
 	if err := rules.Init(ctx); err != nil {
 		return err
 	}
-	return rules.SetupAndEnsureMasqRules(ctx, pods, ip.IP4Net{}, ip.IP4Net{}, pods6, ip.IP6Net{}, ip.IP6Net{}, own, 0, false)
+	return rules.SetupAndEnsureMasqRules(ctx, ip.FromIPNet(families[0].Cluster), ip.IP4Net{}, ip.IP4Net{}, pods6, ip.IP6Net{}, ip.IP6Net{}, own, 0, false)
 }

@@ -51,6 +51,24 @@ data:
         reload
     }
     import /etc/coredns-custom/*.server
+  Corefile.edge: |
+    .:53 {
+        bind {$NODE_ADDRESS}
+        errors {
+            consolidate 5m ".*"
+        }
+        kubernetes {{.Domain}} in-addr.arpa ip6.arpa {
+            pods insecure
+            fallthrough in-addr.arpa ip6.arpa
+        }
+        forward . /etc/resolv.conf
+        cache 30 {
+            disable success {{.Domain}}
+            disable denial {{.Domain}}
+        }
+        loadbalance
+        reload
+    }
 ---
 apiVersion: v1
 kind: Service
@@ -137,3 +155,42 @@ spec:
           configMap: {name: coredns}
         - name: custom
           configMap: {name: coredns-custom, optional: true}
+---
+# An edge node has a server to itself, at its own address. No other node could reach it, so it is behind no Service.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: coredns-edge, namespace: kube-system}
+spec:
+  selector:
+    matchLabels: {app: coredns-edge}
+  template:
+    metadata:
+      labels: {app: coredns-edge, nodeinit.internal/platform-affinity: disabled}
+    spec:
+      serviceAccountName: coredns
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      dnsPolicy: Default
+      nodeSelector: {kubernetes.io/os: linux, "{{.EdgeLabel}}": "true"}
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: coredns
+          image: nodeinit.internal/coredns:stable
+          imagePullPolicy: Never
+          args: [-conf, /etc/coredns/Corefile.edge]
+          env:
+            - {name: NODE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+          resources:
+            requests: {cpu: 50m, memory: 32Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/coredns, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: coredns}

@@ -43,12 +43,12 @@ func (o *Objects) add(objects []*unstructured.Unstructured, wanted bool) {
 // ObjectsFor puts the rights first: no node's network starts without them.
 func ObjectsFor(dnsAddress netip.Addr, config kube.SystemConfig) (all Objects, err error) {
 	values := struct {
-		DNSAddress                                   netip.Addr
-		Domain, KubeletClientUser, VacatedLabel      string
-		Provisioner, ProvisionerUser, VolumesDir     string
-		MetricsService, MetricsServerUser, MetricsCA string
+		DNSAddress                                         netip.Addr
+		Domain, KubeletClientUser, VacatedLabel, EdgeLabel string
+		Provisioner, ProvisionerUser, VolumesDir           string
+		MetricsService, MetricsServerUser, MetricsCA       string
 	}{
-		dnsAddress, cluster.Domain, kube.KubeletClientUser, kube.VacatedLabel, storage.Provisioner, kube.ProvisionerUser, cluster.VolumesDir,
+		dnsAddress, cluster.Domain, kube.KubeletClientUser, kube.VacatedLabel, kube.EdgeLabel, storage.Provisioner, kube.ProvisionerUser, cluster.VolumesDir,
 		kube.MetricsService, kube.MetricsServerUser, base64.StdEncoding.EncodeToString(config.MetricsCA),
 	}
 	for _, part := range []struct{ name, template string }{{"", rights}, {cluster.CoreDNS, dns}, {cluster.LocalPath, storageClass}, {cluster.Metrics, metrics}} {

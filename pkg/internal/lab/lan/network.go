@@ -115,3 +115,15 @@ func setAddress(name string, address netip.Prefix) error {
 func setDefaultRoute(gateway netip.Addr) error {
 	return netlink.RouteAdd(&netlink.Route{Gw: gateway.AsSlice()})
 }
+
+// PrepareSite sets up a site's NAT, if it has one. It is done for the first machine there, so that other labs need no nft.
+func (n Network) PrepareSite(ctx context.Context, name string) error {
+	if site, _ := FindSite(name); !site.NAT {
+		return nil
+	}
+	return n.InRouter(func() error {
+		return Nft.Run(ctx, fmt.Sprintf(`add table ip %[1]s; flush table ip %[1]s;
+			add chain ip %[1]s out { type nat hook postrouting priority srcnat; }; add rule ip %[1]s out iifname %[1]s oifname != %[1]s masquerade;
+			add chain ip %[1]s in { type filter hook forward priority filter; }; add rule ip %[1]s in oifname %[1]s iifname != %[1]s ct state new drop`, name))
+	})
+}

@@ -13,6 +13,8 @@ import (
 type Site struct {
 	Name   string
 	Subnet netip.Prefix
+	// NAT lets connections only out of the site, and from the router's address.
+	NAT bool
 }
 
 // Sites lists the subnets. The first is the LAN proper. The router forwards
@@ -20,6 +22,7 @@ type Site struct {
 var Sites = []Site{
 	{Name: "lan", Subnet: netip.MustParsePrefix("10.77.0.0/24")},
 	{Name: "routed", Subnet: netip.MustParsePrefix("10.77.1.0/24")},
+	{Name: "edge", Subnet: netip.MustParsePrefix("10.77.2.0/24"), NAT: true},
 }
 
 // The last byte of an address says who has it. Those from 200 on are the user's.
