@@ -80,8 +80,9 @@ test-apps: build image-raw
 	NODEINIT_HELM="$$(scripts/tool.sh helm)" $(suite) -tags e2e -timeout 45m ./test/apps/...
 
 test-edge: build image-raw
-	scripts/install.sh lab test apps
-	$(suite) -tags e2e -timeout 30m ./test/edge/...
+	scripts/install.sh image lab test apps
+	scripts/as-root.sh test/edge/debian.sh '$(CACHE)/work/debian'
+	NODEINIT_DEBIAN='$(CACHE)/work/debian' $(suite) -tags e2e -timeout 30m ./test/edge/...
 
 test-faults: build image-raw
 	scripts/install.sh lab test

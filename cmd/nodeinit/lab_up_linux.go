@@ -17,10 +17,10 @@ const labSetUsage = "change a key of the nodeinit block, as `KEY=VALUE`; dots ne
 
 // labMachineFlags are the flags that `lab up` and `lab add` share.
 type labMachineFlags struct {
-	site, image string
-	diskMiB     uint32
-	off, noWait bool
-	timeout     time.Duration
+	site, image, system string
+	diskMiB             uint32
+	off, noWait         bool
+	timeout             time.Duration
 }
 
 func (f *labMachineFlags) register(cmd *cobra.Command) {
@@ -39,7 +39,7 @@ func (f *labMachineFlags) machines(spec string, seed lab.Seed) ([]lab.Machine, e
 	machines, err := lab.ParseSpec(spec)
 	for i := range machines {
 		machines[i].Site, machines[i].DiskSize, machines[i].Off, machines[i].Seed = lab.Site(f.site), int64(f.diskMiB)<<20, f.off, seed
-		machines[i].Image = f.image
+		machines[i].Image, machines[i].System = f.image, f.system
 	}
 	return machines, err
 }
@@ -151,6 +151,7 @@ func newLabAddCommand() *cobra.Command {
 	shared.register(cmd)
 	seed.register(cmd)
 	cmd.Flags().StringVar(&shared.image, "image", "", "a raw image `FILE` to flash them with, instead of the lab's")
+	cmd.Flags().StringVar(&shared.system, "system", "", "the absolute `DIR` of another Linux to boot, such as debootstrap makes")
 	return cmd
 }
 

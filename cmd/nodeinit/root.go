@@ -19,7 +19,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newInitCommand(), newSeedCommand(), newStatusCommand(), newKubeconfigCommand(), newLabCommand(), newVersionCommand())
-	root.AddCommand(newNodeCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newImageCommand())
+	root.AddCommand(newNodeCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newImageCommand(), newJoinCommand())
 	root.AddCommand(newFlashCommand(), newDoctorCommand(), newLogsCommand(), newSupportCommand(), newUpgradeCommand(), newRollbackCommand())
 	root.AddCommand(newUnitCommands()...)
 	return root

@@ -41,7 +41,8 @@ type machineRecord struct {
 	Address  netip.Addr `json:"address"`
 	Clock    time.Time  `json:"clock,omitzero"`
 	// Image is the file that the machine's own image was copied from, if it has one.
-	Image string `json:"image,omitempty"`
+	Image  string `json:"image,omitempty"`
+	System string `json:"system,omitempty"`
 }
 
 // driver is what both kinds of machine can do.
@@ -81,7 +82,7 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 	}
 	return container.Machine{
 		Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
-		Image: l.imageOf(m), RootDevice: r.RootDevice, Overlay: r.Overlay, Cgroup: strings.Join([]string{"nodeinit-lab", l.name, r.ID, m.Name}, "-"),
+		Image: l.imageOf(m), RootDevice: r.RootDevice, System: m.System, Overlay: r.Overlay, Cgroup: strings.Join([]string{"nodeinit-lab", l.name, r.ID, m.Name}, "-"),
 		Network: l.network(), Port: port, Binary: l.binary,
 	}
 }
@@ -142,6 +143,7 @@ func planMachines(r record, userData []byte, machines []Machine) ([]machinePlan,
 		if m.Address, err = r.freeAddress(m.Site); err != nil {
 			return nil, err
 		}
+		wanted.Seed.None = wanted.Seed.None || m.System != ""
 		files, err := wanted.Seed.files(m.Name, userData)
 		if err != nil {
 			return nil, err
@@ -162,6 +164,8 @@ func (m Machine) withDefaults() (machineRecord, error) {
 		return machineRecord{}, invalid("a container has the host's architecture and no firmware; use a %s machine", QEMU)
 	case m.Memory != 0 && (m.Kind != QEMU || m.Memory < 1<<20):
 		return machineRecord{}, invalid("memory is a number of bytes, and only a %s machine has its own", QEMU)
+	case m.System != "" && (m.Kind != Container || m.Image != "" || !filepath.IsAbs(m.System) || !exists(filepath.Join(m.System, "usr/lib/systemd/systemd"))):
+		return machineRecord{}, invalid("a system is the absolute path of a folder with systemd in it, for a container without an image")
 	case m.DiskSize < minDiskSize:
 		return machineRecord{}, invalid("a disk of %d bytes is too small; give at least %d MiB", m.DiskSize, minDiskSize>>20)
 	case m.Kind == QEMU && m.Arch == "amd64":
@@ -169,7 +173,7 @@ func (m Machine) withDefaults() (machineRecord, error) {
 	case m.Kind == QEMU:
 		m.Firmware = cmp.Or(m.Firmware, UEFI)
 	}
-	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory, Image: m.Image}, m.checkHardware()
+	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory, Image: m.Image, System: m.System}, m.checkHardware()
 }
 
 func (l *Lab) checkMachines(r record, plans []machinePlan) error {

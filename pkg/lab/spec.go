@@ -67,6 +67,8 @@ type Machine struct {
 	Memory int64
 	// Image is a raw image to flash it with, instead of the lab's.
 	Image string
+	// System is a folder with another Linux, such as debootstrap makes. A container then has a copy as its whole disk, and no seed.
+	System string
 	// Off makes the machine without powering it on.
 	Off bool
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -75,7 +74,7 @@ func RunAddons(ctx context.Context, options AddonOptions) error {
 	parts.Go(func() error { return (&placement.Service{Client: client, Config: config}).Run(ctx) })
 	parts.Go(func() error { return (&system.Applier{Client: client, Objects: objects}).Run(ctx) })
 	parts.Go(func() error {
-		return system.KeepPolicyRights(ctx, client, !slices.Contains(chosen.Disabled, cluster.NetworkPolicy))
+		return system.KeepPolicyRights(ctx, client, chosen.Settings.Has(cluster.NetworkPolicy))
 	})
 	parts.Go(func() error { return tenure.Run(ctx, client) })
 	return parts.Wait()

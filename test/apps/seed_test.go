@@ -4,6 +4,7 @@ package apps
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -42,8 +43,12 @@ func TestManifestsAreAppliedOnceAndExtraArgsReachTheirComponents(t *testing.T) {
 	c.Apply(`{apiVersion: v1, kind: Service, metadata: {name: pending, namespace: default}, spec: {type: LoadBalancer, ports: [{port: 80}]}}`)
 	expectEvent(c, "service/pending", "has no IPv4 addresses for LoadBalancer Services")
 
-	labtest.Equal(t, "where system workloads run, and how urgently", c.Kubectl("get", "daemonsets,deployments,statefulsets", "-A", "-o",
-		`jsonpath={range .items[*]}{.kind} {.spec.template.spec.nodeSelector.kubernetes\.io/os} {.spec.template.spec.priorityClassName};{end}`), "DaemonSet linux system-cluster-critical;DaemonSet linux system-node-critical;")
+	for workload := range strings.SplitSeq(c.Kubectl("get", "daemonsets,deployments,statefulsets", "-A", "-o",
+		`jsonpath={range .items[*]}{.kind} {.spec.template.spec.nodeSelector.kubernetes\.io/os} {.spec.template.spec.priorityClassName} {.metadata.name}{"\n"}{end}`), "\n") {
+		if !regexp.MustCompile(`^DaemonSet (linux|windows) system-\w+-critical `).MatchString(workload) {
+			t.Errorf("not spread, not of one OS or not critical: %q", workload)
+		}
+	}
 
 	c.Kubectl("delete", "storageclass", "local-path")
 	c.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: local-path}, provisioner: rancher.io/local-path, reclaimPolicy: Retain}`)

@@ -1,6 +1,6 @@
 //go:build e2e && linux
 
-// Package edge tests nodes at another site.
+// Package edge tests nodes at another site, and machines that do not run our image.
 package edge
 
 import (

@@ -14,7 +14,7 @@ type choices struct {
 	lab              lab.Options
 	seed             lab.Seed
 	site             lab.Site
-	image            string
+	image, system    string
 	diskSize, memory int64
 	off, noWait      bool
 }
@@ -54,6 +54,9 @@ func Memory(size int64) Option { return func(c *choices) { c.memory = size } }
 
 // Image flashes the machines with another raw image than the lab's.
 func Image(path string) Option { return func(c *choices) { c.image = path } }
+
+// System gives the machines another Linux, from a folder.
+func System(dir string) Option { return func(c *choices) { c.system = dir } }
 
 // LeaveOff makes the machines without powering them on.
 func LeaveOff() Option { return func(c *choices) { c.off = true } }

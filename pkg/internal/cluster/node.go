@@ -6,7 +6,10 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/hex"
+	"net/netip"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // The ports of a node.
@@ -45,6 +48,18 @@ func (id NodeID) Short() string { return string(id[:min(len(id), 6)]) }
 
 // FirstName is the name that a node asks for: its seed's hostname, or one made from its ID.
 func FirstName(hostname string, id NodeID) string { return cmp.Or(hostname, "node-"+id.Short()) }
+
+// IsNodeName is false for an address too, which a certificate would take for one.
+func IsNodeName(name string) bool {
+	_, notAnAddress := netip.ParseAddr(name)
+	return notAnAddress != nil && len(name) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
+}
+
+// Guest is a machine that has joined by kubeadm, and the public part of the token that it did so with.
+type Guest struct {
+	Name  string `json:"name"`
+	Token string `json:"token"`
+}
 
 // Role is what a node's seed asks it to be.
 type Role string

@@ -42,6 +42,17 @@ var Parts = []string{CoreDNS, Flannel, KubeProxy, LoadBalancer, LocalPath, Metri
 // Has reports whether the cluster runs a part.
 func (s Settings) Has(part string) bool { return !slices.Contains(s.Disabled, part) }
 
+// APIHost returns the lasting way to the API from outside, if there is one.
+func (s Settings) APIHost() string {
+	switch {
+	case s.VIP.IsValid():
+		return s.VIP.String()
+	case len(s.APINames) > 0:
+		return s.APINames[0]
+	}
+	return ""
+}
+
 // DualStack reports whether pods and Services have IPv6 addresses too.
 func (s Settings) DualStack() bool { return len(s.PodCIDR) > 1 && len(s.ServiceCIDR) > 1 }
 

@@ -46,7 +46,7 @@ func (a arrival) check(registry datastore.Registry) error {
 		return peer.BadRequest("the node's description is longer than %d bytes", maxDescription)
 	case a.ClusterID != "" && a.ClusterID != ours.ClusterID && !a.Reborn() && !ours.Outdates(a.Report):
 		return peer.BadRequest("the node belongs to the cluster %s, and this is %s", a.ClusterID, registry.Cluster.ID)
-	case a.Hostname != "" && !validName(a.Hostname):
+	case a.Hostname != "" && !cluster.IsNodeName(a.Hostname):
 		return peer.BadRequest("the hostname is not a valid node name")
 	case a.Address.IsValid() && (!a.Address.IsGlobalUnicast() || cluster.EdgeRange.Contains(a.Address)):
 		return peer.BadRequest("%s cannot be a node's address", a.Address)
@@ -57,11 +57,6 @@ func (a arrival) check(registry datastore.Registry) error {
 // stateOf returns the registry's place in the cluster's history, to compare with what nodes report.
 func stateOf(registry datastore.Registry) peer.Report {
 	return peer.Report{ClusterID: registry.Cluster.ID, Lineage: registry.Cluster.Lineage}
-}
-
-func validName(name string) bool {
-	_, notAnAddress := netip.ParseAddr(name) // A certificate would take such a name for one.
-	return notAnAddress != nil && len(name) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
 }
 
 // rivalOf returns the record whose place an arrival would take: its own ID on
@@ -138,7 +133,7 @@ func addressFor(registry datastore.Registry, a arrival, old datastore.NodeRecord
 // freeName returns the name that a node asks for, with a suffix if it is taken.
 func freeName(registry datastore.Registry, leaving []cluster.NodeID, a arrival) string {
 	taken := func(name string) bool {
-		return slices.ContainsFunc(registry.Nodes, func(n datastore.NodeRecord) bool {
+		return slices.ContainsFunc(registry.Cluster.Guests, func(g cluster.Guest) bool { return g.Name == name }) || slices.ContainsFunc(registry.Nodes, func(n datastore.NodeRecord) bool {
 			return n.Name == name && !slices.Contains(leaving, n.ID)
 		})
 	}

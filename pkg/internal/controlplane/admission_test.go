@@ -75,7 +75,7 @@ func TestSuffixedNamesAreFreeAndValid(t *testing.T) {
 		for _, name := range taken {
 			registry.Nodes = append(registry.Nodes, datastore.NodeRecord{Name: name})
 		}
-		if got := freeName(registry, nil, arriving(newID, taken[0], "m", true)); got != want || !validName(got) {
+		if got := freeName(registry, nil, arriving(newID, taken[0], "m", true)); got != want || !cluster.IsNodeName(got) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

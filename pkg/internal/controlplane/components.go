@@ -165,6 +165,7 @@ func (c *Components) specs(ctx context.Context, self peer.Report, assignment pee
 		EtcdCA:     etcdCA,
 		Etcd:       etcdClient,
 		Registries: c.Registries,
+		Kubernetes: assignment.Kubernetes,
 		Slow:       c.pace.slow,
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair {
 			pair, issueErr := issue(label, ca, leaf)

@@ -1,11 +1,11 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -59,21 +59,9 @@ func (l *Leader) Kubeconfig(caller peer.Caller) (peer.Kubeconfig, error) {
 		return peer.Kubeconfig{}, err
 	}
 	admin, err := o.secrets.ClusterCA.Issue(time.Now(), pki.Admin())
-	host := apiHost(o.roll.Get().registry.Cluster.Settings, l.Self.Get().Address)
+	host := cmp.Or(o.roll.Get().registry.Cluster.Settings.APIHost(), l.Self.Get().Address.String())
 	access := kube.Access{Server: kube.ServerURL(host, cluster.APIServerPort), CA: o.secrets.ClusterCA.Cert, KeyPair: admin}
 	return peer.Kubeconfig{YAML: string(access.Kubeconfig(l.ClusterName))}, err
-}
-
-// apiHost returns the most lasting way to the API from outside.
-func apiHost(settings cluster.Settings, leader netip.Addr) string {
-	switch {
-	case settings.VIP.IsValid():
-		return settings.VIP.String()
-	case len(settings.APINames) > 0:
-		return settings.APINames[0]
-	default:
-		return leader.String()
-	}
 }
 
 // Attendance returns the cluster's settings and members, and every registered node.

@@ -87,6 +87,7 @@ func (l *Leader) lead(ctx context.Context) error {
 	duties.Go(func() error { return o.keepNodeObjects(ctx) })
 	duties.Go(func() error { return l.rollOut(ctx, o) })
 	duties.Go(func() error { return o.balancer.Run(ctx) })
+	duties.Go(func() error { return o.approveGuests(ctx) })
 	return duties.Wait()
 }
 

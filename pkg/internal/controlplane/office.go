@@ -72,7 +72,7 @@ func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
 	return peer.Assignment{
 		ClusterID: whole.ID, Lineage: whole.Lineage, Settings: whole.Settings, Members: r.members,
 		Name: record.Name, EndBoot: record.EndBoot, EdgeAddress: record.EdgeAddress(),
-		Version: whole.Rollout.Release.Version, Hold: whole.Rollout.Hold(r.recorded(record), voters), Move: whole.Rollout.MoveOf(id),
+		Version: whole.Rollout.Release.Version, Kubernetes: rollout.OldestKubernetes(voters), Hold: whole.Rollout.Hold(r.recorded(record), voters), Move: whole.Rollout.MoveOf(id),
 	}
 }
 

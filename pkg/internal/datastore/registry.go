@@ -47,8 +47,10 @@ type ClusterRecord struct {
 	// RebornOn is the seat with which the current epoch began.
 	RebornOn string `json:"rebornOn,omitempty"`
 	// Removed keeps machines that still have their seed from joining again.
-	Removed []Tombstone   `json:"removed,omitempty"`
-	Rollout rollout.State `json:"rollout,omitzero"`
+	Removed []Tombstone `json:"removed,omitempty"`
+	// Guests keep their names from our own machines.
+	Guests  []cluster.Guest `json:"guests,omitempty"`
+	Rollout rollout.State   `json:"rollout,omitzero"`
 }
 
 // Tombstone is a node that the operator removed.

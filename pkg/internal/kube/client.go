@@ -81,6 +81,12 @@ func (c *Client) Node(ctx context.Context, name string) (corev1.Node, error) {
 	return convert[corev1.Node](found, err)
 }
 
+// Nodes returns all of them, as they are now.
+func (c *Client) Nodes(ctx context.Context) ([]corev1.Node, error) {
+	nodes, err := convert[corev1.NodeList](c.nodes().List(ctx, metav1.ListOptions{}))
+	return nodes.Items, err
+}
+
 // OurNodes returns the Nodes that run our image.
 func (c *Client) OurNodes(ctx context.Context) ([]corev1.Node, error) {
 	nodes, err := convert[corev1.NodeList](c.nodes().List(ctx, metav1.ListOptions{LabelSelector: IDLabel, ResourceVersion: fromCache}))

@@ -36,6 +36,8 @@ type ControlPlane struct {
 	EtcdCA     []byte
 	Etcd       pki.KeyPair
 	Registries registry.Settings
+	// Kubernetes is the version of the oldest API server.
+	Kubernetes string
 	// Slow is true of a machine on which requests can take many seconds.
 	Slow bool
 	// Issue returns a certificate. The label is the same whenever the purpose is.
@@ -58,6 +60,7 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--client-ca-file=" + s.Add("ca.crt", c.Secrets.ClusterCA.Cert),
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction",
+		"--enable-bootstrap-token-auth=true",
 		"--allow-privileged=true",
 		"--profiling=false",
 		"--service-cluster-ip-range=" + joinRanges(c.Settings.ServiceCIDR),
@@ -115,6 +118,7 @@ func (c ControlPlane) ControllerManager() units.Spec {
 	s := c.controller(ControllerManagerUnit)
 	caCert, caKey := s.Add("ca.crt", c.Secrets.ClusterCA.Cert), s.Add("ca.key", c.Secrets.ClusterCA.Key)
 	s.Args = append(s.Args,
+		"--controllers=*,bootstrap-signer-controller,token-cleaner-controller",
 		"--allocate-node-cidrs=true",
 		"--cluster-cidr="+joinRanges(c.Settings.PodCIDR),
 		"--service-cluster-ip-range="+joinRanges(c.Settings.ServiceCIDR),
@@ -183,7 +187,10 @@ const SystemFormat = 1
 
 // SystemConfig is what the system's objects follow from.
 type SystemConfig struct {
-	Disabled []string `json:"disabled"`
+	Settings cluster.Settings `json:"settings"`
+	// Kubernetes is the version of the oldest API server.
+	Kubernetes string `json:"kubernetes"`
+	ClusterCA  []byte `json:"clusterCA"`
 	// MetricsCA signs the certificate of the metrics API.
 	MetricsCA []byte `json:"metricsCA"`
 }
@@ -192,7 +199,7 @@ type SystemConfig struct {
 func (c ControlPlane) Addons() units.Spec {
 	s := units.Spec{Name: AddonsUnit}
 	placement, _ := state.Encode(PlacementFormat, PlacementConfig{c.loopbackCertificate(AddonsUnit), c.Secrets.KubeletCA.Cert, c.Registries}) // It has no field that can fail.
-	system, _ := state.Encode(SystemFormat, SystemConfig{c.Settings.Disabled, c.Secrets.FrontProxyCA.Cert})                                   // Nor has this.
+	system, _ := state.Encode(SystemFormat, SystemConfig{c.Settings, c.Kubernetes, c.Secrets.ClusterCA.Cert, c.Secrets.FrontProxyCA.Cert})    // Nor has this.
 	s.Args = []string{
 		"--placement=" + s.Add("placement.json", placement),
 		"--kubeconfig=" + s.Add("kubeconfig", c.Admin().Kubeconfig("local")),

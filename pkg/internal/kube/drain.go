@@ -53,6 +53,16 @@ func (c *Client) Drain(ctx context.Context, name string) (cordoned bool, _ error
 	return ours, obstacle
 }
 
+// Dismiss deletes a Node, if there is one.
+func (c *Client) Dismiss(ctx context.Context, name string, drain bool) error {
+	if drain {
+		if _, err := c.Drain(ctx, name); err != nil {
+			return fmt.Errorf("%s stays, because it could not be drained (--force skips that): %w", name, err)
+		}
+	}
+	return ignoreNotFound(c.nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+}
+
 // close cordons a Node, unless the operator has.
 func (c *Client) close(ctx context.Context, name string) (ours bool, _ error) {
 	node, err := convert[corev1.Node](c.nodes().Get(ctx, name, metav1.GetOptions{}))

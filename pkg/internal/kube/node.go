@@ -43,6 +43,9 @@ const (
 // IDLabel carries a node's ID, and marks the Nodes that run our image.
 const IDLabel = "nodeinit.internal/id"
 
+// NativeLabel is "true" on those too, for selectors that need a value.
+const NativeLabel = "nodeinit.internal/native"
+
 // podResolvConf points at the host's resolver, which follows DHCP without
 // restarts and fails fast when there is no upstream.
 const podResolvConf = "/usr/share/nodeinit/pod-resolv.conf"
@@ -120,7 +123,7 @@ func (n Node) Kubelet() units.Spec {
 func (n Node) Labels() labels.Set {
 	set := labels.Set{}
 	maps.Copy(set, n.Seed.Labels)
-	set[IDLabel] = string(n.ID)
+	set[IDLabel], set[NativeLabel] = string(n.ID), "true"
 	if n.IsEdge() {
 		set[EdgeLabel] = "true"
 	}

@@ -90,6 +90,7 @@ func (s *Server) routes() http.Handler {
 			"POST " + peer.RouteRelease: peer.Command(s.Keys, s.Rescue.Release),
 			"POST " + peer.RouteRemove:  peer.Command(s.Keys, s.Leader.Remove),
 			"POST " + peer.RouteReboot:  peer.Command(s.Keys, s.Leader.Reboot),
+			"POST " + peer.RouteInvite:  peer.Command(s.Keys, s.Leader.Invite),
 			"POST " + peer.RouteUpgrade: peer.Command(s.Keys, s.upgrade),
 			"POST " + peer.RouteBundle:  peer.Task(s.takeBundle),
 		} {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/founding"
@@ -43,6 +44,7 @@ const (
 	RouteBackup      = "/v1/backup"
 	RouteRemove      = "/v1/remove"
 	RouteReboot      = "/v1/reboot"
+	RouteInvite      = "/v1/invite"
 	RouteUpgrade     = "/v1/upgrade"
 	// RouteAnnouncements tells the caller which addresses of Services it may hold.
 	RouteAnnouncements = "/v1/announcements"
@@ -159,6 +161,19 @@ type UpgradeOrder struct {
 	DryRun   bool            `json:"dryRun,omitempty"`
 }
 
+// InviteOrder is the message of RouteInvite.
+type InviteOrder struct {
+	Lifetime time.Duration `json:"lifetime"`
+}
+
+// Invitation is what kubeadm needs to join a machine.
+type Invitation struct {
+	Server  string    `json:"server"`
+	Token   string    `json:"token"`
+	CAHash  string    `json:"caHash"`
+	Expires time.Time `json:"expires"`
+}
+
 // Recovered is the answer on RouteRecover and RouteRestore.
 type Recovered struct {
 	// Epoch is the least that the cluster will have once it is back.
@@ -194,6 +209,8 @@ type Assignment struct {
 	EndBoot string `json:"endBoot,omitempty"`
 	// Version is that of the cluster's release.
 	Version string `json:"version,omitempty"`
+	// Kubernetes is the version of the oldest API server.
+	Kubernetes string `json:"kubernetes,omitempty"`
 	// Hold is why the node must not start its kubelet, if there is a reason.
 	Hold health.Condition `json:"hold,omitzero"`
 	// Move is the order to change to another release.

@@ -17,6 +17,16 @@ func kubernetesAhead(a, b cluster.Release) int {
 	return cluster.Minor(a.Kubernetes) - cluster.Minor(b.Kubernetes)
 }
 
+// OldestKubernetes is empty if no node's version is known.
+func OldestKubernetes(nodes []Node) (oldest string) {
+	for _, n := range nodes {
+		if own := n.Release.Kubernetes; own != "" && (oldest == "" || cmp.Or(cmp.Compare(cluster.Minor(own), cluster.Minor(oldest)), cmp.Compare(len(own), len(oldest)), cmp.Compare(own, oldest)) < 0) {
+			oldest = own
+		}
+	}
+	return oldest
+}
+
 // checkJump fails if a node must not go from its release to another in one step.
 func checkJump(n Node, to cluster.Release, etcdData string, rollback bool) error {
 	from := n.Release

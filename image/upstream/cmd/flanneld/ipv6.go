@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log"
 	"net"
 	"net/netip"
@@ -12,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flannel-io/flannel/pkg/subnet"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
@@ -23,13 +21,6 @@ import (
 )
 
 const tunnelCheckPeriod = 2 * time.Second
-
-// tunnelEnd is how a node's IPv6 pods are reached.
-type tunnelEnd struct {
-	pods    netip.Prefix
-	address net.IP
-	mac     net.HardwareAddr
-}
 
 func ipv6Range(node *corev1.Node) netip.Prefix {
 	for _, text := range node.Spec.PodCIDRs {
@@ -56,11 +47,7 @@ func tunnelEnds(nodes []*corev1.Node, self string) (ends []tunnelEnd) {
 
 // carryIPv6 routes IPv6 pods through the IPv4 tunnel, and returns this node's range. Flannel's own IPv6
 // needs such addresses on the LAN, so a cluster would not start while a router is without its prefix.
-func carryIPv6(ctx context.Context, o options, config *subnet.Config) (own netip.Prefix, _ error) {
-	var backend struct{ VNI int }
-	if err := json.Unmarshal(config.Backend, &backend); err != nil {
-		return own, err
-	}
+func carryIPv6(ctx context.Context, o options, tunnel string) (own netip.Prefix, _ error) {
 	access, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)
 	if err != nil {
 		return own, err
@@ -83,7 +70,7 @@ func carryIPv6(ctx context.Context, o options, config *subnet.Config) (own netip
 	go func() {
 		for failing := false; ctx.Err() == nil; time.Sleep(tunnelCheckPeriod) {
 			all, _ := nodes.List(labels.Everything()) // A cache cannot fail.
-			err := routeIPv6(fmt.Sprint("flannel.", backend.VNI), own, o.services6, tunnelEnds(all, o.nodeName))
+			err := routeIPv6(tunnel, own, o.services6, tunnelEnds(all, o.nodeName))
 			if err != nil && !failing {
 				log.Printf("cannot route IPv6: %v", err)
 			}
@@ -112,16 +99,7 @@ func routeIPv6(name string, own, services netip.Prefix, ends []tunnelEnd) error 
 		}
 	}
 	for _, end := range ends {
-		gateway := end.pods.Addr().AsSlice()
-		errs = append(errs,
-			netlink.NeighSet(&netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, Family: unix.AF_BRIDGE, Flags: netlink.NTF_SELF, IP: end.address, HardwareAddr: end.mac}),
-			netlink.NeighSet(&netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway, HardwareAddr: end.mac}),
-			netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: toIPNet(end.pods), Gw: gateway, Flags: unix.RTNH_F_ONLINK}),
-		)
+		errs = append(errs, end.introduce(tunnel), netlink.RouteAdd(end.route(tunnel)))
 	}
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, os.ErrExist) })...)
-}
-
-func toIPNet(p netip.Prefix) *net.IPNet {
-	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
 }

@@ -7,6 +7,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -93,7 +94,12 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	external := &backend.ExternalInterface{Iface: link, IfaceName: link.Name, IfaceAddr: o.address, ExtAddr: o.address}
-	overlay, err := vxlan.New(routeKeeper{subnets}, external)
+	var device struct{ VNI int }
+	if err := json.Unmarshal(config.Backend, &device); err != nil {
+		return err
+	}
+	tunnel := fmt.Sprint("flannel.", device.VNI)
+	overlay, err := vxlan.New(routeKeeper{subnets, tunnel}, external)
 	if err != nil {
 		return err
 	}
@@ -103,7 +109,7 @@ func run(ctx context.Context, o options) error {
 	}
 	families := []podRanges{{config.Network.ToIPNet(), network.Lease().Subnet.ToIPNet()}}
 	if o.pods6.IsValid() {
-		ownRange, err := carryIPv6(ctx, o, config)
+		ownRange, err := carryIPv6(ctx, o, tunnel)
 		if err != nil {
 			return fmt.Errorf("IPv6: %w", err)
 		}

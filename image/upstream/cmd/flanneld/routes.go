@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log"
 	"time"
 
 	"github.com/flannel-io/flannel/pkg/ip"
@@ -15,7 +16,10 @@ const routeCheckPeriod = 5 * time.Second
 // routeKeeper announces a node's lease again when the route to it is gone.
 // Flannel sets a route once, but the kernel drops it whenever the link or its
 // address blinks.
-type routeKeeper struct{ subnet.Manager }
+type routeKeeper struct {
+	subnet.Manager
+	tunnel string
+}
 
 func (k routeKeeper) WatchLeases(ctx context.Context, out chan []lease.LeaseWatchResult) error {
 	defer close(out)
@@ -33,13 +37,25 @@ func (k routeKeeper) WatchLeases(ctx context.Context, out chan []lease.LeaseWatc
 				return <-ended
 			}
 			remember(known, results)
-			out <- results
+			for _, result := range results {
+				k.pass(result.Events, out)
+			}
 		case <-check.C:
 			routes, err := netlink.RouteList(nil, netlink.FAMILY_V4)
 			if missing := unrouted(known, routes); err == nil && len(missing) > 0 {
-				out <- []lease.LeaseWatchResult{{Events: missing}}
+				k.pass(missing, out)
 			}
 		}
+	}
+}
+
+func (k routeKeeper) pass(events []lease.Event, out chan<- []lease.LeaseWatchResult) {
+	rest, err := k.divert(events)
+	if err != nil {
+		log.Printf("cannot route to a foreign node: %v", err)
+	}
+	if len(rest) > 0 {
+		out <- []lease.LeaseWatchResult{{Events: rest}}
 	}
 }
 

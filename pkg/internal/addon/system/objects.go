@@ -1,16 +1,18 @@
 // Package system keeps the objects that come with a cluster: DNS, the storage
-// class, the metrics API, and the rights of the nodes' own components.
+// class, the metrics API, what foreign nodes need, and the rights of the nodes' own components.
 package system
 
 import (
 	_ "embed"
 	"encoding/base64"
 	"errors"
+	"net"
 	"net/netip"
-	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
@@ -27,6 +29,14 @@ var (
 	metrics string
 	//go:embed policies.yaml
 	policyRights string
+	//go:embed kubeadm.yaml
+	kubeadm string
+	//go:embed foreign-pod.yaml
+	foreignPod string
+	//go:embed foreign-proxy.yaml
+	foreignProxy string
+	//go:embed foreign-flannel.yaml
+	foreignFlannel string
 )
 
 // Objects is what should exist, in order, and what should not.
@@ -40,20 +50,43 @@ func (o *Objects) add(objects []*unstructured.Unstructured, wanted bool) {
 	}
 }
 
+// values fill the templates.
+type values struct {
+	DNSAddress                                               netip.Addr
+	PodRange, ServiceRange                                   netip.Prefix
+	Domain, KubeletClientUser                                string
+	VacatedLabel, EdgeLabel, NativeLabel                     string
+	Provisioner, ProvisionerUser, VolumesDir                 string
+	MetricsService, MetricsServerUser, MetricsCA             string
+	Server, ClusterCA, JoinGroup, Kubernetes, FlannelVersion string
+}
+
 // ObjectsFor puts the rights first: no node's network starts without them.
 func ObjectsFor(dnsAddress netip.Addr, config kube.SystemConfig) (all Objects, err error) {
-	values := struct {
-		DNSAddress                                         netip.Addr
-		Domain, KubeletClientUser, VacatedLabel, EdgeLabel string
-		Provisioner, ProvisionerUser, VolumesDir           string
-		MetricsService, MetricsServerUser, MetricsCA       string
-	}{
-		dnsAddress, cluster.Domain, kube.KubeletClientUser, kube.VacatedLabel, kube.EdgeLabel, storage.Provisioner, kube.ProvisionerUser, cluster.VolumesDir,
-		kube.MetricsService, kube.MetricsServerUser, base64.StdEncoding.EncodeToString(config.MetricsCA),
+	settings, host := config.Settings.WithDefaultRanges(nil), config.Settings.APIHost()
+	v := values{
+		DNSAddress: dnsAddress, PodRange: settings.PodCIDR[0], ServiceRange: settings.ServiceCIDR[0], Domain: cluster.Domain, KubeletClientUser: kube.KubeletClientUser,
+		VacatedLabel: kube.VacatedLabel, EdgeLabel: kube.EdgeLabel, NativeLabel: kube.NativeLabel,
+		Provisioner: storage.Provisioner, ProvisionerUser: kube.ProvisionerUser, VolumesDir: cluster.VolumesDir,
+		MetricsService: kube.MetricsService, MetricsServerUser: kube.MetricsServerUser, MetricsCA: base64.StdEncoding.EncodeToString(config.MetricsCA),
+		Server: net.JoinHostPort(host, strconv.Itoa(cluster.APIServerPort)), ClusterCA: base64.StdEncoding.EncodeToString(config.ClusterCA),
+		JoinGroup: foreign.Group, Kubernetes: config.Kubernetes, FlannelVersion: foreign.FlannelVersion,
 	}
-	for _, part := range []struct{ name, template string }{{"", rights}, {cluster.CoreDNS, dns}, {cluster.LocalPath, storageClass}, {cluster.Metrics, metrics}} {
-		objects, failure := kube.Manifests(values, part.template)
-		all.add(objects, !slices.Contains(config.Disabled, part.name))
+	joinable := host != "" && config.Kubernetes != ""
+	for _, part := range []struct {
+		template string
+		wanted   bool
+	}{
+		{rights, true},
+		{dns, settings.Has(cluster.CoreDNS)},
+		{storageClass, settings.Has(cluster.LocalPath)},
+		{metrics, settings.Has(cluster.Metrics)},
+		{kubeadm, joinable},
+		{foreignPod + foreignProxy, joinable && settings.Has(cluster.KubeProxy)},
+		{foreignPod + foreignFlannel, joinable && settings.Has(cluster.Flannel)},
+	} {
+		objects, failure := kube.Manifests(v, part.template)
+		all.add(objects, part.wanted)
 		err = errors.Join(err, failure)
 	}
 	return all, err

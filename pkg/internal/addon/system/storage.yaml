@@ -65,3 +65,5 @@ metadata:
 provisioner: "{{.Provisioner}}"
 volumeBindingMode: WaitForFirstConsumer
 reclaimPolicy: Delete
+# Other nodes lack the image that makes the folder.
+allowedTopologies: [{matchLabelExpressions: [{key: "{{.NativeLabel}}", values: ["true"]}]}]

@@ -35,11 +35,11 @@ func TestRightsComeFirstAndDNSHasItsAddress(t *testing.T) {
 }
 
 func TestADisabledPartsObjectsAreUnwanted(t *testing.T) {
-	for part, kind := range map[string]string{cluster.CoreDNS: "DaemonSet", cluster.LocalPath: "StorageClass", cluster.Metrics: "APIService"} {
-		all, err := ObjectsFor(netip.MustParseAddr("10.96.0.10"), kube.SystemConfig{Disabled: []string{part}})
-		ofKind := func(object *unstructured.Unstructured) bool { return object.GetKind() == kind }
-		if err != nil || slices.ContainsFunc(all.Wanted, ofKind) || !slices.ContainsFunc(all.Unwanted, ofKind) {
-			t.Errorf("without %s, its %s is not unwanted (%v)", part, kind, err)
+	for part, name := range map[string]string{cluster.CoreDNS: "coredns", cluster.LocalPath: "local-path", cluster.Metrics: "v1beta1.metrics.k8s.io"} {
+		all, err := ObjectsFor(netip.MustParseAddr("10.96.0.10"), kube.SystemConfig{Settings: cluster.Settings{Disabled: []string{part}}})
+		named := func(object *unstructured.Unstructured) bool { return object.GetName() == name }
+		if err != nil || slices.ContainsFunc(all.Wanted, named) || !slices.ContainsFunc(all.Unwanted, named) {
+			t.Errorf("without %s, its %s is not unwanted (%v)", part, name, err)
 		}
 	}
 }

@@ -36,6 +36,8 @@ type Machine struct {
 	// Image is the raw image that the machine is flashed with. RootDevice, if set, holds its root, so that machines share its pages.
 	Image      string `json:"image"`
 	RootDevice string `json:"rootDevice"`
+	// System, if set, is a folder that the disk is filled from. That is then the whole root, and there is no image or seed.
+	System string `json:"system"`
 	// Overlay is a folder to lay over the root, if any.
 	Overlay string      `json:"overlay"`
 	Cgroup  string      `json:"cgroup"`
@@ -59,11 +61,14 @@ func (m Machine) Flash(ctx context.Context) error {
 	if err := os.Remove(m.Disk); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	size := strconv.FormatInt(m.DiskSize/1024, 10) + "k"
+	if m.System != "" {
+		return mkfs.Run(ctx, "-q", "-d", m.System, m.Disk, size)
+	}
 	if err := m.flashSlots(); err != nil {
 		return err
 	}
-	return mkfs.Run(ctx, "-q", "-b", "4096", "-m", "12.5", "-L", "nodeinit-data", "-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1",
-		m.Disk, strconv.FormatInt(m.DiskSize/1024, 10)+"k")
+	return mkfs.Run(ctx, "-q", "-b", "4096", "-m", "12.5", "-L", "nodeinit-data", "-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1", m.Disk, size)
 }
 
 // Running reports whether the machine has power.

@@ -78,20 +78,18 @@ func mountRoot(spec BootSpec, hierarchies []hierarchy) error {
 	b.mount("tmpfs", m.path("scratch"), "tmpfs", 0, "mode=755")
 	b.do(func() error { return os.Chdir(m.path("scratch")) })
 
-	b.mountImage(m, spec.Loaded.Devices[spec.Loaded.Slot.Partitions()[bundle.Root]])
-	b.mkdir("etc")
-	b.mkdir("etc.work")
-	b.mount("overlay", "root/etc", "overlay", 0, "lowerdir=root/etc,upperdir=etc,workdir=etc.work")
-	b.do(func() error { return mountData(m) })
-	// A copy, so that no file system of the host is within the machine's reach.
-	b.mount("seed", seedDir, "tmpfs", inert, "mode=700")
-	b.do(func() error { return os.CopyFS(seedDir, os.DirFS(m.Seed)) })
-	b.readOnly(seedDir)
+	if m.System != "" {
+		b.do(func() error { return mountDisk(m, "root") })
+	} else {
+		b.mountNode(m, spec.Loaded)
+	}
 	b.mount("tmpfs", "root/run", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 	b.mountProc()
 	b.mountSys(hierarchies)
 	b.mountDev(spec.Terminal)
-	b.linkSlots(spec.Loaded)
+	if m.System == "" {
+		b.linkSlots(spec.Loaded)
+	}
 
 	b.do(func() error { return os.Chdir("root") })
 	b.do(func() error { return os.NewSyscallError("pivot_root", unix.PivotRoot(".", ".")) })
@@ -100,6 +98,18 @@ func mountRoot(spec BootSpec, hierarchies []hierarchy) error {
 	// The kubelet needs shared mounts. Having been private, they have no peer on the host.
 	b.mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "")
 	return b.err
+}
+
+func (b *builder) mountNode(m Machine, loaded Loaded) {
+	b.mountImage(m, loaded.Devices[loaded.Slot.Partitions()[bundle.Root]])
+	b.mkdir("etc")
+	b.mkdir("etc.work")
+	b.mount("overlay", "root/etc", "overlay", 0, "lowerdir=root/etc,upperdir=etc,workdir=etc.work")
+	b.do(func() error { return mountDisk(m, "root/var") })
+	// A copy, so that no file system of the host is within the machine's reach.
+	b.mount("seed", seedDir, "tmpfs", inert, "mode=700")
+	b.do(func() error { return os.CopyFS(seedDir, os.DirFS(m.Seed)) })
+	b.readOnly(seedDir)
 }
 
 func (b *builder) mountImage(m Machine, device string) {
@@ -122,9 +132,9 @@ func (b *builder) mountImage(m Machine, device string) {
 	b.mount("overlay", "root", "overlay", unix.MS_RDONLY, "lowerdir=overlay:image")
 }
 
-// mountData mounts the disk as /var. Its UUID is the machine ID, which thus
+// mountDisk makes the disk's UUID the machine ID, which thus
 // lasts as long as the disk and is copied with it.
-func mountData(m Machine) error {
+func mountDisk(m Machine, target string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), proc.ExitTimeout)
 	defer cancel()
 	backing, err := m.lockDisk(ctx)
@@ -144,7 +154,7 @@ func mountData(m Machine) error {
 	defer func() { _ = device.Close() }()
 
 	b := &builder{}
-	b.mount(device.Name(), "root/var", "ext4", unix.MS_NOATIME, dataOptions)
+	b.mount(device.Name(), target, "ext4", unix.MS_NOATIME, dataOptions)
 	b.do(func() error { return os.RemoveAll("root/etc/machine-id") })
 	b.write("root/etc/machine-id", hex.EncodeToString(uuid)+"\n")
 	return b.err

@@ -38,16 +38,18 @@ func (m Machine) runOnce(started func() error) (rebooted bool, err error) {
 		return false, fmt.Errorf("making the console: %w", err)
 	}
 	defer release()
-	bootDisk, err := m.openBootDisk(0)
-	defer bootDisk.close()
-	if err != nil {
-		return false, err
+	var loaded Loaded
+	if m.System == "" {
+		bootDisk, err := m.openBootDisk(0)
+		defer bootDisk.close()
+		if err != nil {
+			return false, err
+		}
+		if loaded, err = m.load(bootDisk); err != nil {
+			return false, fmt.Errorf("choosing a slot: %w", err)
+		}
+		fmt.Printf("nodeinit: booting slot %s\n", loaded.Slot)
 	}
-	loaded, err := m.load(bootDisk)
-	if err != nil {
-		return false, fmt.Errorf("choosing a slot: %w", err)
-	}
-	fmt.Printf("nodeinit: booting slot %s\n", loaded.Slot)
 	helper, err := proc.NewHelper("/proc/self/exe", BootHelper, BootSpec{Machine: m, Terminal: console, Loaded: loaded})
 	if err != nil {
 		return false, err

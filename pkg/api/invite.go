@@ -1,0 +1,34 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+)
+
+// Invitation lets one machine that does not run nodeinit join by kubeadm.
+type Invitation struct {
+	// Server is a host and port.
+	Server string `json:"server"`
+	Token  string `json:"token"`
+	CAHash string `json:"caHash"`
+	// Expires is by the cluster's clock.
+	Expires time.Time `json:"expires"`
+}
+
+// Command returns what to run on that machine.
+func (i Invitation) Command() string {
+	return fmt.Sprintf("kubeadm join %s --token %s --discovery-token-ca-cert-hash %s", i.Server, i.Token, i.CAHash)
+}
+
+// Invite asks the leader, at host, for an invitation that lasts from a minute to a day.
+func (c *Client) Invite(ctx context.Context, host string, lifetime time.Duration) (Invitation, error) {
+	var made peer.Invitation
+	err := c.order(host, func() (err error) {
+		made, err = peer.Trusted(peer.Post[peer.Invitation](ctx, c.peer, host, peer.RouteInvite, peer.InviteOrder{Lifetime: lifetime}))
+		return err
+	})
+	return Invitation(made), err
+}

@@ -1,0 +1,93 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+// Invite makes a token with which one machine can join by kubeadm.
+func (l *Leader) Invite(ctx context.Context, _ peer.Caller, order peer.InviteOrder) (none peer.Invitation, _ error) {
+	o, err := l.inOffice()
+	if err != nil {
+		return none, err
+	}
+	host := o.roll.Get().registry.Cluster.Settings.APIHost()
+	switch {
+	case order.Lifetime < time.Minute || order.Lifetime > foreign.MaxLifetime:
+		return none, peer.BadRequest("a token lasts from a minute to a day, not %s", order.Lifetime)
+	case host == "":
+		return none, peer.BadRequest("a foreign node needs one lasting address of the API: set vip or apiNames in the seed of a control-plane machine, and reboot it")
+	}
+	client, err := o.kubernetes(new(kube.Session))
+	if err != nil {
+		return none, err
+	}
+	return foreign.Invite(ctx, client, net.JoinHostPort(host, strconv.Itoa(cluster.APIServerPort)), o.secrets.ClusterCA.Cert, order.Lifetime)
+}
+
+// approveGuests starts over now and then, since a client's certificate does not last for ever.
+func (o *office) approveGuests(ctx context.Context) error {
+	approver := &foreign.Approver{Admit: o.admitGuest, Roll: func() ([]peer.Sighting, []cluster.Guest, netip.Addr) {
+		registry := o.roll.Get().registry
+		return o.attendance(registry), registry.Cluster.Guests, registry.Cluster.Settings.VIP
+	}}
+	var session kube.Session
+	for live := true; live; live = watch.Wait(ctx, time.Second) {
+		day, end := context.WithTimeout(ctx, 24*time.Hour)
+		var err error
+		if approver.Client, err = o.kubernetes(&session); err == nil {
+			err = approver.Run(day)
+		}
+		end()
+		slog.Debug("no longer judging requests for certificates", "error", err)
+	}
+	return nil
+}
+
+func (o *office) admitGuest(guest cluster.Guest) error {
+	var refusal error
+	err := o.amend(func(r datastore.Registry) datastore.Change {
+		if _, taken := r.Named(guest.Name); taken {
+			refusal = errors.New("one of the cluster's own machines has taken that name")
+		} else {
+			r.Cluster.Guests = append(withoutGuest(r.Cluster.Guests, guest.Name), guest)
+		}
+		return datastore.Change{Cluster: r.Cluster}
+	})
+	return errors.Join(err, refusal)
+}
+
+func withoutGuest(guests []cluster.Guest, name string) []cluster.Guest {
+	return slices.DeleteFunc(slices.Clone(guests), func(g cluster.Guest) bool { return g.Name == name })
+}
+
+// dismissGuest is `node remove` for a foreign node. Its certificates are no longer renewed.
+func (o *office) dismissGuest(ctx context.Context, order peer.NodeOrder) error {
+	if order.Reset {
+		return peer.BadRequest("%s does not run nodeinit: use `node remove`, and `kubeadm reset` there", order.Name)
+	}
+	client, err := o.kubernetes(new(kube.Session))
+	if err == nil {
+		err = client.Dismiss(ctx, order.Name, !order.Force)
+	}
+	if err != nil {
+		return err
+	}
+	return o.amend(func(r datastore.Registry) datastore.Change {
+		r.Cluster.Guests = withoutGuest(r.Cluster.Guests, order.Name)
+		return datastore.Change{Cluster: r.Cluster}
+	})
+}
