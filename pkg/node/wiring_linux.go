@@ -159,7 +159,7 @@ func (d *daemon) membership() []runner {
 		Hints: &hints, Strangers: &strangers, Health: d.board.Reporter(),
 	}
 	// Gossip would have others dial an edge node. It is found by its tunnel instead.
-	if d.self.Get().IsEdge() {
+	if d.self.Get().Fitness.Role == cluster.RoleEdge {
 		finder = &tunnel.Agent{Client: d.client, Contact: &d.contact}
 	}
 	return []runner{

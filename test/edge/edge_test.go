@@ -107,6 +107,10 @@ func TestAnEdgeNodeOutlivesItsUplink(t *testing.T) {
 	c.Off(c.Holder())
 
 	c.Heal(edge)
+	c.Consistently("the Service works while the node catches up", time.Minute, func() error {
+		_, err := c.TryExec(edge, "sh", "-c", fetch)
+		return err
+	})
 	c.WaitExec(edge, inside+"! pid doomed | grep .")
 	c.WaitKubectl("till started", "logs", "till")
 	c.WaitPod("till")
@@ -120,6 +124,8 @@ func TestAnEdgeNodeOutlivesItsUplink(t *testing.T) {
 	c.Exec(edge, "sh", "-c", holds("sesame")+" && ! "+holds("elsewhere"))
 	c.Kubectl("delete", "pod", "till", "--grace-period=1")
 	c.WaitExec(edge, "! "+holds("sesame"))
+	c.Nodeinit("node", "remove", edge, "--yes", "--force")
+	c.WaitExec(edge, "! test -e "+cacheDir)
 }
 
 func TestTheBalancerKeepsToItsOrder(t *testing.T) {

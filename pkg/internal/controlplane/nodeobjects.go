@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/peer"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
@@ -74,12 +73,15 @@ func (o *office) syncNodeObjects(ctx context.Context, session *kube.Session) (se
 	for _, node := range nodes {
 		_, labelled := node.Labels[controlPlaneLabel]
 		votes := slices.ContainsFunc(voters, func(m peer.Member) bool { return m.Name == node.Name })
+		record, registered := current.registry.Named(node.Name)
 		switch {
-		case !slices.ContainsFunc(current.registry.Nodes, func(n datastore.NodeRecord) bool { return n.Name == node.Name }):
+		case !registered:
 			slog.Info("deleting the Node of a machine that is gone", "name", node.Name)
 			errs = append(errs, client.DeleteNode(ctx, node))
 		case labelled != votes:
 			errs = append(errs, client.SetNodeLabels(ctx, node.Name, map[string]*string{controlPlaneLabel: emptyIf(votes)}))
+		default:
+			errs = append(errs, client.TaintAsEdge(ctx, node, record.EdgeAddress().IsValid()))
 		}
 	}
 	for _, node := range o.attendance(current.registry) {

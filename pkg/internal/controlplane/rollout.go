@@ -153,7 +153,7 @@ func (l *Leader) rolloutView(ctx context.Context, o *office, current roll) rollo
 // recorded returns what etcd alone tells of a node.
 func (r roll) recorded(record datastore.NodeRecord) rollout.Node {
 	member, assigned := peer.Assignment{Members: r.members}.MemberOn(record.ID)
-	return rollout.Node{ID: record.ID, Name: record.Name, Arch: record.Arch, Release: record.Release, Member: assigned, Learner: member.Learner}
+	return rollout.Node{ID: record.ID, Name: record.Name, Arch: record.Arch, Release: record.Release, Member: assigned, Learner: member.Learner, Edge: record.EdgeAddress().IsValid()}
 }
 
 // rolloutNodes returns one node for each of the attendance. A seat whose machine was re-flashed comes last, as one that is down.

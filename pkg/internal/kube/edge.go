@@ -1,7 +1,10 @@
 package kube
 
 import (
+	"context"
+	"fmt"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
@@ -53,7 +56,21 @@ func (n Node) moveToEdge(c *kubeletv1.KubeletConfiguration) {
 	if n.Settings.Has(cluster.CoreDNS) {
 		c.ClusterDNS = []string{n.Address.String()}
 	}
-	c.RegisterWithTaints = append(c.RegisterWithTaints, corev1.Taint{Key: EdgeLabel, Effect: corev1.TaintEffectPreferNoSchedule})
+	c.RegisterWithTaints = append(c.RegisterWithTaints, edgeTaint)
+}
+
+var edgeTaint = corev1.Taint{Key: EdgeLabel, Effect: corev1.TaintEffectPreferNoSchedule}
+
+// TaintAsEdge follows a change of role, which a kubelet may not.
+func (c *Client) TaintAsEdge(ctx context.Context, node corev1.Node, edge bool) error {
+	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return t.MatchTaint(&edgeTaint) })
+	if edge {
+		taints = append(taints, edgeTaint)
+	}
+	if len(taints) == len(node.Spec.Taints) {
+		return nil
+	}
+	return c.patchNode(ctx, node.Name, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"taints":%s}}`, node.ResourceVersion, encode(taints)))
 }
 
 // IslandNetwork stands in for Flannel on an edge node, whose pods reach no others. It needs no API.

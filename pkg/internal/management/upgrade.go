@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math/rand/v2"
 	"net/url"
 	"slices"
 	"time"
@@ -17,8 +18,16 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/rollout"
 )
 
-func (s *Server) serveBundle(_ context.Context, query url.Values, to io.Writer) error {
-	return s.Updater.Serve(query.Get("digest"), to)
+// serveBundle has the leader fetch it on an edge node's behalf. A failed try is followed by one at another source.
+func (s *Server) serveBundle(ctx context.Context, query url.Values, to io.Writer) error {
+	if !query.Has("relay") {
+		return s.Updater.Serve(query.Get("digest"), to)
+	}
+	sources, err := s.Leader.Sources(ctx, peer.Caller{}, query)
+	if len(sources) == 0 {
+		return cmp.Or(err, peer.BadRequest("no node has that bundle"))
+	}
+	return s.Client.Download(ctx, sources[rand.N(len(sources))].String(), peer.RouteBundle+"?digest="+url.QueryEscape(query.Get("digest")), to)
 }
 
 func (s *Server) takeBundle(_ context.Context, _ url.Values, upload io.Reader, p progress) (struct{}, error) {

@@ -96,8 +96,8 @@ type Report struct {
 	Conditions  []health.Condition `json:"conditions,omitempty"`
 }
 
-// IsEdge reports whether the node's seed says so.
-func (r Report) IsEdge() bool { return r.Fitness.Role == cluster.RoleEdge }
+// IsEdge reports whether the node's seed says so, and it has given up any seat that it had.
+func (r Report) IsEdge() bool { return r.Fitness.Role == cluster.RoleEdge && r.Seat.PeerName == "" }
 
 // Has reports whether the node has a condition.
 func (r Report) Has(code health.Code) bool {

@@ -36,8 +36,9 @@ func (s State) WantsBackup() bool { return s.Active && s.Halted == "" && s.Backu
 // they are. And without a kubelet, as on a machine that was re-flashed, they would never finish stopping.
 func (s State) Evicts(id cluster.NodeID, nodes []Node) bool {
 	held := func(n Node) bool { return !n.Healthy && s.Hold(n, nodes).Code != "" }
-	return !s.Options.Force && !held(View{Nodes: nodes}.node(id)) &&
-		slices.ContainsFunc(nodes, func(n Node) bool { return n.ID != id && n.Silent <= goneAfter && !held(n) })
+	own := View{Nodes: nodes}.node(id)
+	return !s.Options.Force && !held(own) && !own.Edge &&
+		slices.ContainsFunc(nodes, func(n Node) bool { return n.ID != id && !n.Edge && n.Silent <= goneAfter && !held(n) })
 }
 
 // Next returns the step that brings the cluster closer to its release.

@@ -264,3 +264,20 @@ func TestANodesWordsAreBounded(t *testing.T) {
 		t.Errorf("%d bytes are stored, as %.40q", len(reason), w.state.Halted)
 	}
 }
+
+func TestNoPodIsDrainedToOrFromAnEdgeNode(t *testing.T) {
+	nodes := []Node{{ID: "home", Healthy: true}, {ID: "far", Healthy: true, Edge: true}}
+	if (State{}).Evicts("home", nodes) || (State{}).Evicts("far", nodes) || !(State{}).Evicts("home", append(nodes, Node{ID: "next", Healthy: true})) {
+		t.Error("a drain does not go by the other nodes of the LAN")
+	}
+}
+
+func TestTheOldestKubernetes(t *testing.T) {
+	var nodes []Node
+	for _, version := range []string{"v1.38.0", "", "v1.37.10", "v1.37.9"} {
+		nodes = append(nodes, Node{Release: cluster.Release{Kubernetes: version}})
+	}
+	if got := OldestKubernetes(nodes); got != "v1.37.9" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -113,6 +113,8 @@ type Node struct {
 	Release    cluster.Release
 	// Member is true of voters and of learners.
 	Member, Learner bool
+	// Edge is true at another site, which is no place for other nodes' pods, nor they for its.
+	Edge bool
 
 	// Silent is how long the node has not been heard, and zero while it is. What follows is unknown then.
 	Silent time.Duration

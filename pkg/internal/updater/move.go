@@ -103,12 +103,12 @@ func (u *Updater) fetchFromAny(ctx context.Context, move rollout.Move) error {
 		return err
 	}
 	err = errors.New("no node that answers has the bundle; power on the one that it was uploaded to, or run `nodeinit upgrade` again")
-	if u.Self.Get().IsEdge() {
-		// It may reach nobody else, and the others' addresses may be strangers' at its site.
-		sources = append([]netip.Addr{leader}, sources...)
+	route := peer.RouteBundle + "?digest=" + move.Digest
+	if u.Self.Get().IsEdge() && len(sources) > 0 {
+		sources, route = []netip.Addr{leader}, route+"&relay=1" // It may reach nobody else.
 	}
 	for _, source := range sources {
-		if err = u.fetch(ctx, source, move); err == nil || errors.Is(err, slots.ErrDisk) || errors.Is(err, errUnfit) {
+		if err = u.fetch(ctx, source, route, move); err == nil || errors.Is(err, slots.ErrDisk) || errors.Is(err, errUnfit) {
 			return err
 		}
 		err = fmt.Errorf("the copy from %s: %w", source, err)
@@ -117,7 +117,7 @@ func (u *Updater) fetchFromAny(ctx context.Context, move rollout.Move) error {
 }
 
 // fetch need not trust the source: the digest names the label, and the label every chunk.
-func (u *Updater) fetch(ctx context.Context, source netip.Addr, move rollout.Move) error {
+func (u *Updater) fetch(ctx context.Context, source netip.Addr, route string, move rollout.Move) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	limit := u.Slowness.Stretch(stallTimeout)
@@ -126,7 +126,7 @@ func (u *Updater) fetch(ctx context.Context, source netip.Addr, move rollout.Mov
 	pipe, download := io.Pipe()
 	defer pipe.Close()
 	go func() {
-		download.CloseWithError(u.Client.Download(ctx, source.String(), peer.RouteBundle+"?digest="+move.Digest, download))
+		download.CloseWithError(u.Client.Download(ctx, source.String(), route, download))
 	}()
 
 	from := bufio.NewReader(pipe)

@@ -1,7 +1,9 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -22,7 +24,7 @@ func (w *Worker) goesOnAlone(v view) bool {
 }
 
 func (w *Worker) runEdge(ctx context.Context, n kube.Node) (ready bool, _ health.Condition) {
-	n.CacheDir = filepath.Join(w.Dir, "cache")
+	n.CacheDir = w.cacheDir()
 	if err := tunnel.Claim(n.Address); err != nil {
 		return false, notReady("cannot take its address: " + err.Error())
 	}
@@ -30,4 +32,11 @@ func (w *Worker) runEdge(ctx context.Context, n kube.Node) (ready bool, _ health
 		return false, units.Condition(err)
 	}
 	return w.runNode(ctx, n)
+}
+
+func (w *Worker) cacheDir() string { return filepath.Join(w.Dir, "cache") }
+
+// dropCache keeps a node that is no longer an edge node of the cluster from holding its Secrets, and from starting its pods again.
+func (w *Worker) dropCache(ctx context.Context) error {
+	return cmp.Or(w.Units.Stop(ctx, kube.CacheUnit), os.RemoveAll(w.cacheDir()))
 }

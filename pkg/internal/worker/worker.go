@@ -2,6 +2,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -107,7 +108,7 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	}
 	if v.contact.Removed {
 		w.Node.Set(kube.Node{})
-		return false, units.Condition(w.Units.Stop(ctx, Units...))
+		return false, units.Condition(cmp.Or(w.Units.Stop(ctx, Units...), w.dropCache(ctx)))
 	}
 	address := v.link.Address.Addr()
 	if v.self.IsEdge() {
@@ -150,6 +151,9 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	}
 	if v.self.IsEdge() {
 		return w.runEdge(ctx, n)
+	}
+	if err := w.dropCache(ctx); err != nil {
+		return false, units.Condition(err)
 	}
 	return w.runNode(ctx, n)
 }

@@ -54,6 +54,19 @@ func TestAWatchFromBeyondTheListMakesItsCallerListAgain(t *testing.T) {
 	s.expect(s.offline(kubelet, pods), listOf(22))
 }
 
+func TestEndpointsFromBeforeAnOutageStayUntilTheClusterHasCaughtUp(t *testing.T) {
+	const slices = "/apis/discovery.k8s.io/v1/endpointslices"
+	s := newSite(t)
+	s.online(kubeProxy, slices, 200, listOf(10, object("ready", 1)))
+	s.reboot()
+	s.uplink.settledAt.Set(time.Now().Add(settling))
+	s.expect(s.online(kubeProxy, slices, 200, listOf(20)), "ready")
+	s.uplink.settledAt.Set(time.Now())
+	s.expect(s.online(kubeProxy, slices+"?watch=1&resourceVersion=10", 200), "410 ")
+	s.expect(s.online(kubeProxy, slices, 200, listOf(30)), listOf(30))
+	s.expect(s.online(kubeProxy, slices+"?watch=1&resourceVersion=30", 200), "200 ")
+}
+
 func TestItWritesOnlyOnChange(t *testing.T) {
 	s := newSite(t)
 	node := func(version int, ready string) string {
@@ -104,7 +117,11 @@ func TestWhatTheNodeMayNoLongerReadLeavesTheDisk(t *testing.T) {
 	s := newSite(t)
 	s.online(kubelet, secret, 200, object("key", 2))
 	s.reboot()
-	s.code = http.StatusForbidden
+	s.starting = true
+	s.expect(s.online(kubelet, secret, http.StatusForbidden), `"name":"key"`)
+	s.reboot()
+	s.starting = false
+	s.uplink.probe(t.Context())
 	s.sweep(t.Context())
 	s.save()
 	if files, _ := os.ReadDir(s.store.dir); len(files) != 0 {

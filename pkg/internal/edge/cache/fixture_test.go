@@ -16,13 +16,17 @@ import (
 type site struct {
 	*testing.T
 	server
-	code int
-	body string
+	code     int
+	body     string
+	starting bool
 }
 
 func newSite(t *testing.T) *site {
 	s := &site{T: t}
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/readyz" && !s.starting {
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(s.code)
 		_, _ = io.WriteString(w, s.body)

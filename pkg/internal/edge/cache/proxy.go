@@ -2,13 +2,16 @@ package cache
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,16 +65,32 @@ func (p proxy) requestToken(r *http.Request) (*http.Response, error) {
 
 // ask asks for all of a list, which a server may always give instead of a page.
 func (p proxy) ask(q query, r *http.Request) (*http.Response, error) {
+	if p.awaitsSettling(q) && time.Now().Before(p.uplink.settledAt.Get()) {
+		return nil, errOffline
+	}
 	values := r.URL.Query()
 	values.Del("limit")
 	r.URL.RawQuery = values.Encode()
 	r.Header.Set("Accept", q.acceptFor(r.Header.Get("Accept")))
 	r.Header.Del("Accept-Encoding")
 	response, err := p.uplink.send(p.who, r)
-	if err == nil && (response.StatusCode == http.StatusForbidden || response.StatusCode == http.StatusNotFound) {
-		p.store.drop(q)
+	if err != nil || response.StatusCode != http.StatusForbidden && response.StatusCode != http.StatusNotFound || !p.store.with(q, func(*slot) {}) {
+		return response, err
 	}
-	return response, err
+	if p.uplink.probe(context.WithoutCancel(r.Context())); !p.uplink.up.Get() {
+		return nil, errors.Join(errOffline, response.Body.Close())
+	}
+	p.store.drop(q)
+	return response, nil
+}
+
+// awaitsSettling is true of endpoints from before an outage. They are kept until the cluster has
+// learnt that the node's pods are well, and then listed anew, so that its Services work throughout.
+func (p proxy) awaitsSettling(q query) (awaits bool) {
+	if strings.HasPrefix(q.URL, "/apis/discovery.k8s.io/") {
+		p.store.with(q, func(held *slot) { awaits = held.listedAt.Before(p.uplink.settledAt.Get().Add(-settling)) })
+	}
+	return awaits
 }
 
 func (p proxy) read(q query, r *http.Request) (*http.Response, error) {

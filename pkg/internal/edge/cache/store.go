@@ -25,11 +25,12 @@ const (
 // slot is an entry and what is known of its use. A nil entry is yet to be taken off the disk.
 type slot struct {
 	*entry
-	bytes           int
-	unsaved         bool
-	watches         int
-	usedAt, heardAt time.Time
-	restUntil       time.Time
+	bytes   int
+	unsaved bool
+	watches int
+	// listedAt is when the entry was fetched whole. So is heardAt, but the end of a watch clears that.
+	usedAt, listedAt, heardAt time.Time
+	restUntil                 time.Time
 }
 
 // store keeps the entries in memory, and each in a file of its own that is replaced whole.
@@ -82,7 +83,7 @@ func (s *store) put(e *entry) {
 	defer s.mu.Unlock()
 	held := cmp.Or(s.slots[e.Query.id()], &slot{})
 	held.unsaved = held.unsaved || held.entry == nil || !held.says(e)
-	held.entry, held.bytes, held.usedAt, held.heardAt = e, e.size(), time.Now(), time.Now()
+	held.entry, held.bytes, held.usedAt, held.listedAt, held.heardAt = e, e.size(), time.Now(), time.Now(), time.Now()
 	s.slots[e.Query.id()] = held
 	s.evict()
 }

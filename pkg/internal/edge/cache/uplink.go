@@ -17,6 +17,9 @@ import (
 // patience is how long the uplink may be silent before it is asked, and again before it counts as down.
 const patience = 10 * time.Second
 
+// settling is how long the kubelet takes to tell a cluster that had given the node up that its pods are ready.
+const settling = 40 * time.Second
+
 var errOffline = errors.New("this node's uplink is down")
 
 // uplink is the way to the API servers.
@@ -27,6 +30,8 @@ type uplink struct {
 	// upgrades speaks the HTTP/1 that exec and port-forward need.
 	upgrades *http.Transport
 	up       watch.Value[bool]
+	// settledAt is a while after it last came up.
+	settledAt watch.Value[time.Time]
 }
 
 func newUplink(config kube.CacheConfig) (*uplink, error) {
@@ -72,16 +77,20 @@ func (u *uplink) roundTrip(who caller, r *http.Request) (*http.Response, error) 
 	return u.transports[stranger].RoundTrip(r)
 }
 
+// probe counts the uplink as down while the API server is not ready, since that then refuses a node its own Secrets.
 func (u *uplink) probe(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "/version", nil) // The path is sound.
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil) // The path is sound.
 	response, err := u.roundTrip(kubelet, request)
 	if err == nil {
-		_ = response.Body.Close()
+		if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
+			err = errors.New("the API server answers " + response.Status)
+		}
 	}
 	if up := err == nil; up != u.up.Get() {
 		slog.Info("the uplink has changed", "up", up, "error", err)
+		u.settledAt.Set(time.Now().Add(settling))
 		u.up.Set(up)
 	}
 }

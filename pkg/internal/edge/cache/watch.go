@@ -17,7 +17,7 @@ import (
 func (p proxy) watch(q query, r *http.Request) *http.Response {
 	position, behind := parseVersion(r.URL.Query().Get("resourceVersion")), false
 	p.store.with(q, func(held *slot) { behind = held.List != nil && position > held.List.Version })
-	if behind && p.uplink.up.Get() {
+	if behind = behind || p.awaitsSettling(q) && time.Now().After(p.uplink.settledAt.Get()); behind && p.uplink.up.Get() {
 		return failure(http.StatusGone, metav1.StatusReasonExpired, "the edge cache has missed events, and needs a new list")
 	}
 	response, err := p.ask(q, r)
