@@ -22,24 +22,26 @@ cd "$1"
 
 if [ ! -d root ]; then
 	rm -rf --one-file-system partial
-	unshare --mount mmdebstrap --mode=root --variant=essential --include=systemd,dbus,iproute2,mount,nftables,runc,busybox-static trixie partial ${MIRROR:+"$MIRROR"}
+	unshare --mount mmdebstrap --mode=root --variant=essential --include=systemd,dbus,iproute2,iptables,mount,nftables,runc,busybox-static trixie partial ${MIRROR:+"$MIRROR"}
 	rm partial/etc/{hostname,resolv.conf}
-	chroot partial systemctl enable systemd-networkd
+	SYSTEMD_LOG_LEVEL=err chroot partial systemctl --quiet enable systemd-networkd
 	mv partial root
 fi
 cp -r "$files"/. root
 install -t root/usr/bin kubeadm "$programs"/{containerd,containerd-shim-runc-v2}
 install "$programs/kubernetes" root/usr/bin/kubelet
 install -Dt root/opt/cni/bin "$programs"/{bridge,host-local,loopback,portmap}
-chroot root systemctl enable containerd kubelet
+SYSTEMD_LOG_LEVEL=err chroot root systemctl --quiet enable containerd kubelet
 
-# layer NAME PROGRAM PATH packs a program with a shell and nft.
+# layer NAME PROGRAM PATH packs a program with a shell, nft and iptables.
 layer() {
 	rm -rf layer
 	install -D "$2" "layer/$3"
 	install -Dt layer/bin root/usr/bin/busybox root/usr/sbin/nft
+	install root/usr/sbin/xtables-nft-multi layer/bin/iptables
+	ln layer/bin/ip{,6}tables
 	chroot layer /bin/busybox --install -s /bin
-	chroot root ldd /usr/sbin/nft | grep -o '/[^ ]*' | while read -r library; do
+	chroot root ldd /usr/sbin/{nft,xtables-nft-multi} | grep -o '/[^ ]*lib[^ ]*' | while read -r library; do
 		install -D "root$(chroot root realpath "$library")" "layer$library"
 	done
 	tar -cf "$1.tar" -C layer .

@@ -71,9 +71,9 @@ func TestADebianMachineJoinsByKubeadm(t *testing.T) {
 	flannel := c.Kubectl("get", "pods", "-n", "kube-system", "-l", "app=flannel-linux", "-o", "jsonpath={.items[0].metadata.name}")
 	token := c.Kubectl("exec", "-n", "kube-system", flannel, "-c", "cni", "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
 	for node, field := range map[string]string{"n1": "annotations", "pc": "labels"} {
-		_, err := c.TryExec(lab.Client, "kubectl", "--kubeconfig=/dev/null", "--server=https://"+lab.VIP+":6443", "--insecure-skip-tls-verify", "--token="+token,
-			"patch", "node", node, "--subresource=status", "-p", `{"metadata": {"`+field+`": {"changed": "yes"}}}`)
-		labtest.Fails(t, "flannel's change of the "+field+" of "+node, err, "may change only its own Node")
+		answer := c.Exec(lab.Client, "curl", "-ks", "--oauth2-bearer", token, "-X", "PATCH", "-H", "Content-Type: application/merge-patch+json",
+			"-d", `{"metadata": {"`+field+`": {"changed": "yes"}}}`, "https://"+lab.VIP+":6443/api/v1/nodes/"+node+"/status")
+		labtest.Contains(t, "the answer to flannel's change of the "+field+" of "+node, answer, "may change only its own Node")
 	}
 
 	expectDenied := func(line, name, why string) {
