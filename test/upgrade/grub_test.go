@@ -3,6 +3,7 @@
 package upgrade
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -29,7 +30,9 @@ func TestThroughGRUB(t *testing.T) {
 		waitStep(c, vm, "writing", 10)
 		c.Off(vm)
 		c.On(lab.SameAddress, vm)
-		labtest.Contains(t, "the reason", waitEnd(c).Reason, vm+" could not be brought to corrupt: it fell back to "+a+" twice")
+		// The rollout may have passed it over while it booted, so the reason is the node's.
+		waitStep(c, vm, "failed", 0)
+		labtest.Contains(t, "the reasons", fmt.Sprint(waitEnd(c).Nodes), "it fell back to "+a+" twice")
 		news := screen.news(t)
 		labtest.Equal(t, "the slots booted", slotsBooted(news), "ababa")
 		labtest.Contains(t, "the console", news, "data block 0 is corrupted")

@@ -14,6 +14,8 @@ import (
 const (
 	// goneAfter is how long a worker is waited for, before the rollout goes on without it.
 	goneAfter = 30 * time.Second
+	// hangGrace is how long after its trial's end a system that hangs is reset.
+	hangGrace = 2 * time.Minute
 	// These bound what holders of a worker token can put into etcd.
 	maxFailures = 100
 	maxReason   = 600
@@ -157,7 +159,7 @@ func (t *turn) handsOver(n Node) bool {
 
 func (t *turn) judgeTrial(move *Move, n Node) {
 	switch {
-	case n.Silent > 2*move.TrialTimeout+goneAfter:
+	case n.Silent > 2*(move.TrialTimeout+hangGrace):
 		t.fail(move, n, "it has not come back from its reboot")
 	case !n.live() || n.Boot == move.EndBoot || n.Slots.Trial:
 	case n.Release.Version == move.Version:

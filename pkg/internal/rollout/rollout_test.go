@@ -93,6 +93,15 @@ func TestAFailureHaltsWithItsReason(t *testing.T) {
 	}
 }
 
+func TestAHangIsWaitedOutHoweverShortTheTrial(t *testing.T) {
+	turn := turn{State: State{Active: true, Release: releaseB}}
+	move := Move{Stage: Boot, Version: turn.Release.Version, TrialTimeout: time.Minute}
+	for silent, want := range []string{5: "", 7: "has not come back"} {
+		turn.judgeTrial(&move, Node{Silent: time.Duration(silent) * time.Minute})
+		expect(t, "the reason", turn.Halted, want)
+	}
+}
+
 func TestOnePowerCutOnTrialDoesNotHalt(t *testing.T) {
 	w, cut := upgrading(t, 3, 0), false
 	w.run(func(m *machine) bool {
