@@ -67,6 +67,18 @@ func TestEndpointsFromBeforeAnOutageStayUntilTheClusterHasCaughtUp(t *testing.T)
 	s.expect(s.online(kubeProxy, slices+"?watch=1&resourceVersion=30", 200), "200 ")
 }
 
+func TestABlipHoldsNoEndpointsBack(t *testing.T) {
+	const slices = "/apis/discovery.k8s.io/v1/endpointslices"
+	for outage, want := range map[time.Duration]string{time.Second: "new", time.Minute: "old"} {
+		s := newSite(t)
+		s.online(kubeProxy, slices, 200, listOf(10, object("old", 1)))
+		s.uplink.up.Set(false)
+		s.uplink.lostAt.Set(time.Now().Add(-outage))
+		s.uplink.probe(t.Context())
+		s.expect(s.online(kubeProxy, slices, 200, listOf(20, object("new", 2))), want)
+	}
+}
+
 func TestItWritesOnlyOnChange(t *testing.T) {
 	s := newSite(t)
 	node := func(version int, ready string) string {

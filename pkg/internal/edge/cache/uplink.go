@@ -20,6 +20,9 @@ const patience = 10 * time.Second
 // settling is how long the kubelet takes to tell a cluster that had given the node up that its pods are ready.
 const settling = 40 * time.Second
 
+// blip is an outage that, with the time it took to notice it, is too short for the cluster to give the node up.
+const blip = 15 * time.Second
+
 var errOffline = errors.New("this node's uplink is down")
 
 // uplink is the way to the API servers.
@@ -30,8 +33,8 @@ type uplink struct {
 	// upgrades speaks the HTTP/1 that exec and port-forward need.
 	upgrades *http.Transport
 	up       watch.Value[bool]
-	// settledAt is a while after it last came up.
-	settledAt watch.Value[time.Time]
+	// settledAt is a while after it last came up from more than a blip.
+	lostAt, settledAt watch.Value[time.Time]
 }
 
 func newUplink(config kube.CacheConfig) (*uplink, error) {
@@ -79,6 +82,7 @@ func (u *uplink) roundTrip(who caller, r *http.Request) (*http.Response, error) 
 
 // probe counts the uplink as down while the API server is not ready, since that then refuses a node its own Secrets.
 func (u *uplink) probe(ctx context.Context) {
+	asked := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil) // The path is sound.
@@ -90,7 +94,11 @@ func (u *uplink) probe(ctx context.Context) {
 	}
 	if up := err == nil; up != u.up.Get() {
 		slog.Info("the uplink has changed", "up", up, "error", err)
-		u.settledAt.Set(time.Now().Add(settling))
+		if !up {
+			u.lostAt.Set(asked)
+		} else if time.Since(u.lostAt.Get()) > blip {
+			u.settledAt.Set(time.Now().Add(settling))
+		}
 		u.up.Set(up)
 	}
 }
