@@ -7,6 +7,9 @@ scripts/install.sh lint
 packer=$(scripts/tool.sh packer)
 golangci_lint=$(scripts/tool.sh golangci-lint)
 
+# It stores paths, so a cache that checkouts share reports faults in files that are gone.
+export GOLANGCI_LINT_CACHE=$PWD/bin/lint-cache
+
 echo "shellcheck"
 grep -rlZE '^(#!.*sh$|# shellcheck shell=)' --exclude-dir={.git,bin,dist} --exclude='*.'{go,md} . |
 	xargs -0 shellcheck --external-sources
