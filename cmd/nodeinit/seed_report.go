@@ -25,6 +25,7 @@ type seedReport struct {
 	ReplaceAfter  string            `json:"replaceAfter"`
 	APINames      []string          `json:"apiNames,omitempty"`
 	Peers         []string          `json:"peers,omitempty"`
+	APIBalancer   config.Balance    `json:"apiBalancer,omitempty"`
 	Subnet        netip.Prefix      `json:"subnet,omitzero"`
 	Zone          string            `json:"zone,omitempty"`
 	Labels        map[string]string `json:"labels,omitempty"`
@@ -101,7 +102,7 @@ func newSeedReport(s *seed.Seed) seedReport {
 	c := s.Config
 	report := seedReport{
 		Cluster: c.Cluster, InitialNodes: c.InitialNodes, VIP: c.VIP, ControlPlanes: c.ControlPlanes,
-		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers,
+		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers, APIBalancer: c.APIBalancer,
 		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Backup: newBackupReport(c), Hostname: s.Hostname,
 		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)), Manifests: len(c.Manifests),
 		FQDN: s.Host.FQDN, Timezone: s.Host.Timezone, NTP: s.Host.NTP, CACerts: len(s.Host.Trust.Trusted), Warnings: s.Warnings,
@@ -163,6 +164,7 @@ func (r seedReport) print(out io.Writer) error {
 	row("replaceAfter", r.ReplaceAfter)
 	row("apiNames", r.APINames...)
 	row("peers", r.Peers...)
+	row("apiBalancer", string(r.APIBalancer))
 	if r.Subnet.IsValid() {
 		row("subnet", r.Subnet.String())
 	}

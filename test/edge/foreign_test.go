@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -70,10 +71,13 @@ func TestADebianMachineJoinsByKubeadm(t *testing.T) {
 
 	flannel := c.Kubectl("get", "pods", "-n", "kube-system", "-l", "app=flannel-linux", "-o", "jsonpath={.items[0].metadata.name}")
 	token := c.Kubectl("exec", "-n", "kube-system", flannel, "-c", "cni", "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
-	for node, field := range map[string]string{"n1": "annotations", "pc": "labels"} {
+	for change, node := range map[string]string{
+		`"annotations": {"changed": "yes"}`: "n1", `"labels": {"changed": "yes"}`: "pc", `"finalizers": ["example.com/stay"]`: "pc",
+		`"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "gone", "uid": "1"}]`: "pc",
+	} {
 		answer := c.Exec(lab.Client, "curl", "-ks", "--oauth2-bearer", token, "-X", "PATCH", "-H", "Content-Type: application/merge-patch+json",
-			"-d", `{"metadata": {"`+field+`": {"changed": "yes"}}}`, "https://"+lab.VIP+":6443/api/v1/nodes/"+node+"/status")
-		labtest.Contains(t, "the answer to flannel's change of the "+field+" of "+node, answer, "may change only its own Node")
+			"-d", `{"metadata": {`+change+`}}`, "https://"+lab.VIP+":6443/api/v1/nodes/"+node+"/status")
+		labtest.Contains(t, "the answer when flannel gives "+node+" "+change, answer, "may change only its own Node")
 	}
 
 	expectDenied := func(line, name, why string) {
@@ -88,8 +92,13 @@ func TestADebianMachineJoinsByKubeadm(t *testing.T) {
 	// kubeadm itself refuses only the name of a node that is Ready.
 	c.Apply(`{apiVersion: v1, kind: Node, metadata: {name: resting}}`)
 	expectDenied(c.Nodeinit("join-command"), "resting", "the name resting is taken")
-	c.Nodeinit("node", "remove", "pc", "--yes", "--force")
-	c.ExpectNodes("n1", "resting")
+	// It is gone for good, so its pod would never finish stopping.
+	c.WaitKubectl("Unknown", "get", "node", "pc", "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+	c.Nodeinit("node", "remove", "pc", "--yes")
+	c.Nodeinit("node", "remove", "resting", "--yes")
+	c.ExpectNodes("n1")
+	spent := regexp.MustCompile(`--token (\w+)`).FindStringSubmatch(join)[1]
+	labtest.Equal(t, "its token", c.Kubectl("get", "secret", "-n", "kube-system", "bootstrap-token-"+spent, "--ignore-not-found"), "")
 }
 
 func TestAWindowsNodeGetsItsOwnSystemPodsAndNoOthers(t *testing.T) {

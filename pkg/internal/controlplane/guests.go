@@ -57,7 +57,10 @@ func (o *office) approveGuests(ctx context.Context) error {
 	return nil
 }
 
-func (o *office) admitGuest(guest cluster.Guest) error {
+func (o *office) admitGuest(ctx context.Context, guest cluster.Guest) error {
+	if err := o.revokeToken(ctx, guest.Name); err != nil {
+		return err
+	}
 	var refusal error
 	err := o.amend(func(r datastore.Registry) datastore.Change {
 		if _, taken := r.Named(guest.Name); taken {
@@ -68,6 +71,44 @@ func (o *office) admitGuest(guest cluster.Guest) error {
 		return datastore.Change{Cluster: r.Cluster}
 	})
 	return errors.Join(err, refusal)
+}
+
+// revokeToken comes before a guest is forgotten, since only its record says that its token is spent.
+func (o *office) revokeToken(ctx context.Context, name string) error {
+	guest, found := o.guestNamed(name)
+	if !found {
+		return nil
+	}
+	client, err := o.kubernetes(new(kube.Session))
+	if err != nil {
+		return err
+	}
+	return client.RevokeToken(ctx, guest.Token)
+}
+
+func (o *office) guestNamed(name string) (cluster.Guest, bool) {
+	for _, guest := range o.roll.Get().registry.Cluster.Guests {
+		if guest.Name == name {
+			return guest, true
+		}
+	}
+	return cluster.Guest{}, false
+}
+
+// isForeign is also true of a Node without a record, as one that joined after the backup that was restored.
+func (o *office) isForeign(ctx context.Context, name string) bool {
+	if _, ours := o.roll.Get().registry.Named(name); ours {
+		return false
+	}
+	if _, found := o.guestNamed(name); found {
+		return true
+	}
+	client, err := o.kubernetes(new(kube.Session))
+	if err != nil {
+		return false
+	}
+	node, err := client.Node(ctx, name)
+	return err == nil && node.Labels[kube.IDLabel] == ""
 }
 
 func withoutGuest(guests []cluster.Guest, name string) []cluster.Guest {
@@ -82,6 +123,9 @@ func (o *office) dismissGuest(ctx context.Context, order peer.NodeOrder) error {
 	client, err := o.kubernetes(new(kube.Session))
 	if err == nil {
 		err = client.Dismiss(ctx, order.Name, !order.Force)
+	}
+	if err == nil {
+		err = o.revokeToken(ctx, order.Name)
 	}
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ func (l *Leader) Remove(ctx context.Context, _ peer.Caller, order peer.NodeOrder
 	if registry := o.roll.Get().registry; order.Reset && resetRemoved(registry, order.Name).Alters(registry) {
 		return struct{}{}, o.amend(func(r datastore.Registry) datastore.Change { return resetRemoved(r, order.Name) })
 	}
-	if slices.ContainsFunc(o.roll.Get().registry.Cluster.Guests, func(g cluster.Guest) bool { return g.Name == order.Name }) {
+	if o.isForeign(ctx, order.Name) {
 		return struct{}{}, o.dismissGuest(ctx, order)
 	}
 	return struct{}{}, l.takeDown(ctx, o, order, checkRemoval, func(record *datastore.NodeRecord, _ peer.Sighting, _ bool) {

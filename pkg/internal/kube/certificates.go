@@ -18,3 +18,8 @@ func (c *Client) JudgeSigningRequest(ctx context.Context, request certificatesv1
 	_, err := c.api.Resource(SigningRequests).Patch(ctx, request.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "approval")
 	return err
 }
+
+// RevokeToken deletes a bootstrap token, if it has not expired.
+func (c *Client) RevokeToken(ctx context.Context, id string) error {
+	return ignoreNotFound(c.core("secrets", metav1.NamespaceSystem).Delete(ctx, "bootstrap-token-"+id, metav1.DeleteOptions{}))
+}

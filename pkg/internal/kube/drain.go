@@ -53,10 +53,19 @@ func (c *Client) Drain(ctx context.Context, name string) (cordoned bool, _ error
 	return ours, obstacle
 }
 
-// Dismiss deletes a Node, if there is one.
+// Dismiss deletes a Node, if there is one. A silent one is not drained, since its pods would never finish stopping.
 func (c *Client) Dismiss(ctx context.Context, name string, drain bool) error {
-	if drain {
-		if _, err := c.Drain(ctx, name); err != nil {
+	node, err := c.Node(ctx, name)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	if drain && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown
+	}) {
+		if cordoned, err := c.Drain(ctx, name); err != nil {
+			if cordoned {
+				err = errors.Join(err, c.Cordon(context.WithoutCancel(ctx), name, false))
+			}
 			return fmt.Errorf("%s stays, because it could not be drained (--force skips that): %w", name, err)
 		}
 	}

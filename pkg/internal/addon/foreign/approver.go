@@ -22,7 +22,7 @@ type Approver struct {
 	Client *kube.Client
 	Roll   func() (ours []peer.Sighting, guests []cluster.Guest, vip netip.Addr)
 	// Admit fails if the name has gone to one of our own machines meanwhile.
-	Admit func(cluster.Guest) error
+	Admit func(context.Context, cluster.Guest) error
 }
 
 // pending is nil for a request that has been judged.
@@ -74,7 +74,7 @@ func (a *Approver) decide(ctx context.Context, request certificatesv1.Certificat
 	}
 	v := w.judge(request.Spec)
 	if v.admit.Name != "" {
-		if err := a.Admit(v.admit); err != nil {
+		if err := a.Admit(ctx, v.admit); err != nil {
 			return err
 		}
 	}

@@ -102,14 +102,15 @@ func parse(text []byte) (_ *x509.CertificateRequest, node string, ok bool) {
 }
 
 func (w world) judgeNewcomer(newcomer cluster.Guest) verdict {
+	registered := slices.ContainsFunc(w.nodes, func(n node) bool { return n.name == newcomer.Name })
 	if i := slices.IndexFunc(w.guests, func(g cluster.Guest) bool { return g.Token == newcomer.Token }); i >= 0 {
-		if w.guests[i].Name == newcomer.Name {
+		// A join that failed halfway may be repeated.
+		if w.guests[i].Name == newcomer.Name && !registered {
 			return verdict{approve: true}
 		}
 		return deny("this token has been used for %s: run `nodeinit join-command` for each machine", w.guests[i].Name)
 	}
-	if slices.ContainsFunc(w.ours, func(s peer.Sighting) bool { return s.Name == newcomer.Name }) ||
-		slices.ContainsFunc(w.nodes, func(n node) bool { return n.name == newcomer.Name }) {
+	if registered || slices.ContainsFunc(w.ours, func(s peer.Sighting) bool { return s.Name == newcomer.Name }) {
 		return deny("the name %s is taken: give kubeadm another --node-name, or remove that node first", newcomer.Name)
 	}
 	return verdict{approve: true, admit: newcomer}

@@ -44,7 +44,7 @@ func TestOnlyAForeignNodesOwnCertificatesAreApproved(t *testing.T) {
 	ip := netip.MustParseAddr
 	w := world{
 		ours:   []peer.Sighting{{Report: peer.Report{Name: "n1", Address: ip("10.0.0.1")}}, {Report: peer.Report{Name: "off", Address: ip("10.0.0.7")}, LostAt: time.Now()}},
-		guests: []cluster.Guest{{Name: "pc", Token: "used"}},
+		guests: []cluster.Guest{{Name: "pc", Token: "used"}, {Name: "late", Token: "begun"}},
 		nodes: []node{
 			{"pc", true, []netip.Addr{ip("10.0.0.7"), ip("10.0.0.1"), ip("10.0.0.8"), ip("127.0.0.1")}}, {"other", true, []netip.Addr{ip("10.0.0.8")}},
 		},
@@ -52,7 +52,8 @@ func TestOnlyAForeignNodesOwnCertificatesAreApproved(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"bootstrap:new laptop":      "admits",
-		"bootstrap:used pc":         "approves",
+		"bootstrap:begun late":      "approves",
+		"bootstrap:used pc":         "has been used for pc",
 		"bootstrap:used laptop":     "has been used for pc",
 		"bootstrap:new n1":          "is taken",
 		"bootstrap:new off":         "is taken",

@@ -26,10 +26,11 @@ spec:
   matchConditions:
     - {name: flannel, expression: "request.userInfo.username == 'system:serviceaccount:kube-system:foreign-flannel'"}
   validations:
-    - message: flannel may change only its own Node, and not its labels
+    - message: flannel may change only its own Node, and not its labels, owners or finalizers
       expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [object.metadata.name] &&
-        object.metadata.?labels == oldObject.metadata.?labels
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -61,7 +62,7 @@ data:
     $ErrorActionPreference = 'Stop'
     New-Item -Force -ItemType Directory C:\run\flannel, C:\etc\cni\net.d | Out-Null
     Remove-Item -ErrorAction Ignore C:\run\flannel\*
-    $flannel = Start-Process -PassThru -NoNewWindow C:\k\flanneld.exe @('--kube-subnet-mgr', '--kubeconfig-file=C:\etc\foreign\kubeconfig',
+    $flannel = Start-Process -PassThru -NoNewWindow C:\k\flanneld.exe @('--kube-subnet-mgr', '--kubeconfig-file=C:\etc\foreign\kubeconfig-windows',
       '--net-config-path=C:\etc\foreign\network.json', '--subnet-file=C:\run\flannel\subnet.env', "--iface=$env:NODE_ADDRESS")
     while (-not $flannel.HasExited -and -not (Test-Path C:\run\flannel\subnet.env)) { Start-Sleep 1 }
     $own = (Select-String -Path C:\run\flannel\subnet.env -Pattern 'FLANNEL_SUBNET=(.*)\.\d+/').Matches[0].Groups[1].Value

@@ -27,7 +27,7 @@ data:
     # Flannel makes the network, and keeps this address of the node's range out of what pods get.
     while (-not (Test-Path C:\run\flannel\source-vip)) { Start-Sleep 1 }
     & C:\k\kube-proxy.exe --proxy-mode=kernelspace --network-name=flannel.4096 "--source-vip=$(Get-Content C:\run\flannel\source-vip)" `
-      "--hostname-override=$env:NODE_NAME" --cluster-cidr={{.PodRange}} --kubeconfig=C:\etc\foreign\kubeconfig
+      "--hostname-override=$env:NODE_NAME" --cluster-cidr={{.PodRange}} --kubeconfig=C:\etc\foreign\kubeconfig-windows
     exit $LASTEXITCODE
 ---
 apiVersion: apps/v1

@@ -95,3 +95,11 @@ data:
     contexts: [{name: pod, context: {cluster: pod, user: pod}}]
     clusters: [{name: pod, cluster: {server: "https://{{.Server}}", certificate-authority-data: "{{.ClusterCA}}"}}]
     users: [{name: pod, user: {tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token}}]
+  # There, a path without a drive would count from this file's folder.
+  kubeconfig-windows: |
+    apiVersion: v1
+    kind: Config
+    current-context: pod
+    contexts: [{name: pod, context: {cluster: pod, user: pod}}]
+    clusters: [{name: pod, cluster: {server: "https://{{.Server}}", certificate-authority-data: "{{.ClusterCA}}"}}]
+    users: [{name: pod, user: {tokenFile: 'C:\var\run\secrets\kubernetes.io\serviceaccount\token'}}]
