@@ -23,6 +23,7 @@ sed -e "s/@HASH@/$(cat root.hash)/" -e "s/@BLOCKS@/$((size / 4096))/" -e "s/@SER
 tool mkfs.ext4 -q -b 4096 -N 32 -O ^has_journal,^resize_inode -d boot boot.img "$(($(du -sm --apparent-size boot | cut -f1) + 2))M" >/dev/null
 
 kubernetes=$(sed -n 's|^k8s.io/kubernetes ||p' "$PROGRAMS/modules")
+# shellcheck disable=SC2094 # The first "label" is a command.
 "$PROGRAMS/signer" label "$SIGNING_KEY" "$ARCH" "$VERSION" "$kubernetes" "$built" boot.img root.img >label
 cat label boot.img root.img >bundle
 

@@ -34,7 +34,7 @@ install -Dt root/opt/cni/bin "$programs"/{bridge,host-local,loopback,portmap}
 SYSTEMD_LOG_LEVEL=err chroot root systemctl --quiet enable containerd kubelet
 
 # layer NAME PROGRAM PATH packs a program with a shell, nft and iptables.
-layer() {
+pack_layer() {
 	rm -rf layer
 	install -D "$2" "layer/$3"
 	install -Dt layer/bin root/usr/bin/busybox root/usr/sbin/nft
@@ -46,5 +46,5 @@ layer() {
 	done
 	tar -cf "$1.tar" -C layer .
 }
-layer kube-proxy "$programs/kubernetes" usr/local/bin/kube-proxy
-layer flannel flanneld opt/bin/flanneld
+pack_layer kube-proxy "$programs/kubernetes" usr/local/bin/kube-proxy
+pack_layer flannel flanneld opt/bin/flanneld

@@ -48,7 +48,8 @@ change_broken() {
 	cp "$changes/broken.go" pkg/node/broken_linux.go
 }
 
-for name in ${*:-b future corrupt broken}; do
+[ $# -gt 0 ] || set -- b future corrupt broken
+for name; do
 	mkdir -p "$folder/$name"
 	find "$folder/$name" -mindepth 1 -maxdepth 1 ! -name bin ! -name dist -exec rm -r {} +
 	cp -a Makefile go.mod go.sum cmd image overlays packer pkg scripts "$folder/$name"

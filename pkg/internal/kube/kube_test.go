@@ -53,7 +53,7 @@ func TestFlagsThatPromisesRestOn(t *testing.T) {
 		{APIServerUnit, "--enable-admission-plugins=NodeRestriction"},
 		{APIServerUnit, "--advertise-address=192.0.2.1"},
 		{KubeletUnit, "--node-ip=192.0.2.1"},
-		{KubeletUnit, "--node-labels=a=1,b=2,nodeinit.internal/id=0a,topology.kubernetes.io/zone=attic"},
+		{KubeletUnit, "--node-labels=a=1,b=2,nodeinit.internal/id=0a,nodeinit.internal/native=true,topology.kubernetes.io/zone=attic"},
 		{FlannelUnit, "--address=192.0.2.1"},
 	} {
 		if !slices.ContainsFunc(specs, func(s units.Spec) bool { return s.Name == test.unit && slices.Contains(s.Args, test.arg) }) {

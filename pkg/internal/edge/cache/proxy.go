@@ -49,7 +49,7 @@ func (p proxy) RoundTrip(r *http.Request) (*http.Response, error) {
 		response, err = p.read(q, r)
 	}
 	if err != nil {
-		return failure(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, "the edge cache cannot reach the API: "+err.Error()), nil
+		return failure(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, "the edge cache cannot reach the API: "+err.Error()), nil //nolint:nilerr // Clients retry a status.
 	}
 	return response, nil
 }
