@@ -51,7 +51,8 @@ func TestLabCommands(t *testing.T) {
 		l.sh("n1", `test "$(cat /proc/1/comm)" = systemd
 			for path in /usr /sys/kernel /proc/sys/vm/swappiness /var/lib/cloud/seed/nocloud; do test ! -w $path; done
 			test -w /proc/sys/net/ipv4/ip_forward
-			test -z "$(find /dev -type b)"
+			test "$(find /dev -type b | sort)" = "$(find /run/nodeinit-disk -type l -exec readlink {} + | sort)"
+			test "$(cat /sys/block/$(basename $(readlink /run/nodeinit-disk/root-a))/ro)" = 1
 			test $(stat -fc %T /proc/sys/kernel/panic) = tmpfs -a -w /proc/sys/kernel/panic
 			sys_time=25 sys_module=16
 			for pid in 1 self; do
