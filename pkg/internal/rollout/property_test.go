@@ -34,7 +34,7 @@ func TestNoScheduleTakesTwoVotersDownOrPutsAWorkerAhead(t *testing.T) {
 		w.blocked = false
 		w.run(nil)
 		if err := w.order(options, releaseB); err != nil {
-			t.Fatal(err)
+			t.Fatalf("%v: at %s, waiting for %q, in %+v", err, w.versions(), w.waiting, w.state)
 		}
 		w.run(nil)
 		if strings.Contains(w.versions(), "a") || w.state.Active || len(w.state.Moves) > 0 {
@@ -53,8 +53,7 @@ func disturb(w *world, m *machine, event uint64, options Options) {
 		m.powerOff()
 	case 5:
 		if m.Slots.Trial {
-			m.Slots.GaveUp = "it was not healthy"
-			m.powerOff()
+			m.giveUp()
 		}
 	case 6:
 		if m.off {

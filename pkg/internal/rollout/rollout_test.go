@@ -185,6 +185,24 @@ func TestOrdersThatAreRefused(t *testing.T) {
 	expect(t, "a missing architecture", text(w.order(Options{}, releaseB)), "n2 is an arm machine")
 }
 
+// As a worker it is too new for the control plane, so only the trial's timeout brings it back.
+func TestAVoterThatLosesItsSeatOnTheWayToATrialIsRolledBack(t *testing.T) {
+	w := upgrading(t, 3, 1)
+	down := w.plan()
+	for ; len(down) == 0; down = w.plan() {
+		for _, m := range w.machines {
+			w.work(m)
+		}
+	}
+	w.work(down[0])
+	down[0].Member, w.machine("n4").Member = false, true
+	expect(t, "the rollback", text(w.order(Options{})), "")
+	w.run(nil)
+	if w.versions() != "aaaa" || w.state.Active || down[0].Slots.GaveUp == "" {
+		t.Errorf("it ends at %s in %+v, and %s gave up because %q", w.versions(), w.state, down[0].Name, down[0].Slots.GaveUp)
+	}
+}
+
 func TestNoRollbackOnceEtcdHasConvertedItsData(t *testing.T) {
 	w := newWorld(3, 0)
 	expect(t, "the order", text(w.order(Options{}, release("c", "v1.37.2", "3.8.0"))), "")

@@ -30,7 +30,12 @@ type machine struct {
 	// kubelet is true once the node has been let start it in this boot.
 	kubelet bool
 	boots   int
+	// steps counts what it has done in this boot.
+	steps int
 }
+
+// trialSteps stands for the trial's timeout.
+const trialSteps = 20
 
 // world is a cluster that follows the planner.
 type world struct {
@@ -137,20 +142,28 @@ func (m *machine) swapSlots() {
 
 func (m *machine) powerOff() { m.off, m.kubelet, m.Silent = true, false, time.Second }
 
+func (m *machine) giveUp() {
+	m.Slots.GaveUp = "it was not healthy"
+	m.powerOff()
+}
+
 // powerOn does what GRUB does.
 func (m *machine) powerOn() {
 	if m.armed || m.Slots.Trial {
 		m.swapSlots()
 	}
-	m.off, m.Silent, m.boots = false, 0, m.boots+1
+	m.off, m.Silent, m.boots, m.steps = false, 0, m.boots+1, 0
 	m.Slots.Trial, m.armed, m.Slots.Work = m.armed, false, cluster.Work{}
 }
 
 // work takes a machine one step further.
 func (w *world) work(m *machine) {
+	m.steps++
 	switch move := w.state.MoveOf(m.ID); {
 	case m.off:
 		m.powerOn()
+	case m.Slots.Trial && !m.kubelet && m.steps > trialSteps:
+		m.giveUp()
 	case m.Slots.Trial:
 		m.Slots.Trial = !m.kubelet
 	case move.ID == 0 || move.Stage == Reopen || move.Stage == Boot && move.EndBoot != fmt.Sprint("boot", m.boots):
