@@ -11,7 +11,6 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/lab"
-	"github.com/nodeinit/nodeinit/pkg/seed"
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
@@ -21,21 +20,6 @@ const (
 	evictAfter = 5
 	cacheDir   = "/var/lib/nodeinit/node/cache"
 )
-
-// joinBehindNAT adds a machine with a worker token, which knows the cluster only by a name. That leads
-// to a router's forwarded ports, and the voters' own addresses are out of its reach.
-func joinBehindNAT(t *testing.T, c *labtest.Cluster) {
-	c.NameClient("home.example.net")
-	c.Exec(lab.Router, "nft", "add table ip home; add chain ip home in { type nat hook prerouting priority dstnat; };"+
-		"add rule ip home in iifname edge ip daddr "+lab.ClientAddress+" tcp dport {6443, 9743} dnat to "+lab.VIP+";"+
-		"add chain ip home wall { type filter hook forward priority filter; }; add rule ip home wall iifname edge oifname lan ct status & dnat == 0 drop")
-	c.Exec(lab.Client, "sh", "-ec", "mkdir far; sed '/vip:/d; s/^nodeinit:/&\\n  role: edge\\n  peers: [home.example.net]/' user-data >far/user-data; nodeinit seed build --worker --seed far -o far/worker")
-	userData := c.Exec(lab.Client, "cat", "far/worker/user-data")
-	if parsed, err := seed.Parse(seed.Files{"user-data": []byte(userData)}); err != nil || parsed.Config.Token.IsFull() {
-		t.Fatalf("that is no worker seed (%v)", err)
-	}
-	c.Add("1", labtest.Site(lab.Edge), labtest.UserData(userData))
-}
 
 // deploy runs a server whose page is from a ConfigMap and a Secret, and which may read one ConfigMap.
 func deploy(c *labtest.Cluster) {
@@ -68,7 +52,7 @@ func askAPI(text, path string) string {
 func TestAnEdgeNodeOutlivesItsUplink(t *testing.T) {
 	const page, fetch = "/api/v1/namespaces/default/configmaps/page", inside + "inside customer /bin/timeout 3 /bin/wget -qO- http://till.default.svc"
 	c := labtest.Up(t, "3", labtest.Set(fmt.Sprintf("extraArgs={kube-apiserver: {default-unreachable-toleration-seconds: %d}, kube-controller-manager: {node-monitor-grace-period: 25s}}", evictAfter)))
-	joinBehindNAT(t, c)
+	c.AddBehindNAT()
 	c.Timeout = 90 * time.Second
 	labtest.Equal(t, "its role", c.Node(edge).Role, api.RoleEdge)
 	_, err := c.TryExec(lab.Client, "curl", "-ksSm", "1", "https://"+c.Machine(edge).Address.String()+":9743")

@@ -8,6 +8,12 @@ changes=$PWD/test/upgrade/testdata
 folder=$1
 shift
 
+# As docs/upgrades.md makes a new key.
+mkdir -p "$folder"
+other_key=$(realpath "$folder")/other.key
+[ -e "$other_key" ] || openssl genpkey -algorithm ed25519 -out "$other_key"
+openssl pkey -in "$other_key" -pubout -out "$other_key.pub"
+
 # replace FILE OLD NEW fails if the product has moved on from OLD.
 replace() {
 	local text
@@ -19,8 +25,9 @@ replace() {
 	printf '%s\n' "${text//"$2"/"$3"}" >"$1"
 }
 
-# Another build of Kubernetes, and a new format for the node's identity and for its record in etcd.
+# Another build of Kubernetes, a second trusted key, and a new format for the node's identity and for its record in etcd.
 change_b() {
+	export TRUSTED_KEYS=$other_key.pub
 	cp "$changes/kubernetes.go" image/upstream/cmd/kubernetes/b.go
 	cp "$changes/migration.go" pkg/internal/state/b.go
 	replace pkg/internal/state/format.go 'Generation = 1' 'Generation = 2'
@@ -60,7 +67,7 @@ for name; do
 	)
 done
 
-# stub NAME KEY ARCH makes a bundle that is sound, and that no lab's cluster may take.
+# stub NAME KEY ARCH makes a bundle that is sound, and that does not boot.
 stub() {
 	local signer
 	signer=bin/image-$(go env GOHOSTARCH)/signer
@@ -68,5 +75,5 @@ stub() {
 	"$signer" label "$2" "$3" stub "$(go -C image/upstream list -m -f '{{.Version}}' k8s.io/kubernetes)" 1 go.mod go.sum |
 		cat - go.mod go.sum >"$folder/$1.bundle"
 }
-stub other-key "$folder/other.key" "$(go env GOHOSTARCH)"
+stub other-key "$other_key" "$(go env GOHOSTARCH)"
 stub other-architecture "$SIGNING_KEY" arm

@@ -63,6 +63,13 @@ func upload(t *testing.T, c *labtest.Cluster, path string) error {
 	return client.UploadBundle(t.Context(), c.Machine("n1").Address.String(), file, nil)
 }
 
+// The first release refuses the same bundle.
+func TestAReleaseBringsTrustInAnotherKey(t *testing.T) {
+	c := labtest.Up(t, "1", labtest.Image(built(t, "b", ".raw")))
+	plan := c.Nodeinit("upgrade", "--dry-run", filepath.Join(labtest.Need(t, "NODEINIT_RELEASES"), "other-key.bundle"))
+	labtest.Contains(t, "the plan", plan, "stub")
+}
+
 func TestASingleNodeFallsBackAndThenUpgrades(t *testing.T) {
 	c := labtest.Up(t, "1")
 	c.Timeout = 5 * time.Minute
