@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/discovery/beacon"
@@ -73,11 +74,7 @@ func (s *shared) beacon(ctx context.Context, link network.Link) error {
 		return err
 	}
 	socket := &beaconSocket{shared: s, link: link, conn: conn, packet: ipv4.NewPacketConn(conn)}
-	device := &net.Interface{Index: link.Index, Name: link.Name}
-	if err := errors.Join(
-		socket.packet.JoinGroup(device, &net.UDPAddr{IP: beacon.Group.AsSlice()}),
-		socket.packet.SetMulticastLoopback(false),
-	); err != nil {
+	if err := errors.Join(joinGroup(conn, link), socket.packet.SetMulticastLoopback(false)); err != nil {
 		slog.Debug("no multicast; relying on broadcast and contacts", "link", link.Name, "error", err)
 	}
 
@@ -85,6 +82,19 @@ func (s *shared) beacon(ctx context.Context, link network.Link) error {
 	group.Go(socket.receive)
 	group.Go(func() error { return errors.Join(socket.announce(ctx), conn.Close()) })
 	return group.Wait()
+}
+
+// joinGroup does what ipv4's JoinGroup does, by an older option that qemu-user has too.
+func joinGroup(conn *net.UDPConn, link network.Link) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	request := &unix.IPMreqn{Multiaddr: beacon.Group.As4(), Ifindex: int32(link.Index)}
+	controlErr := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptIPMreqn(int(fd), unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, request)
+	})
+	return errors.Join(controlErr, err)
 }
 
 func (s *beaconSocket) announce(ctx context.Context) error {

@@ -35,9 +35,9 @@ func Isolated(t *testing.T, body func(*testing.T)) {
 	t.Parallel()
 	cmd := self(t, "-test.run=^"+regexp.QuoteMeta(t.Name())+"$", "-test.v", "-test.timeout=3m")
 	cmd.Env = append(os.Environ(), outerVariable+"="+namespaceID(t))
-	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
+	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNET // qemu-user refuses it as a flag of clone.
 	if os.Geteuid() != 0 {
-		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
+		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
 		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
 		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
 	}
