@@ -1,0 +1,91 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/ed25519"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/bootstrap"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/discovery"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/peer"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/watch"
+)
+
+type worker struct {
+	seed   config.Config
+	home   bootstrap.Home
+	client *peer.Client
+
+	self         watch.Value[peer.Report]
+	assignment   watch.Value[peer.Assignment]
+	contact      watch.Value[peer.Contact]
+	surroundings watch.Value[peer.Surroundings]
+}
+
+// newWorker has the full token, as most nodes do. Its address is one that nobody dials, since it may not vote.
+func newWorker(seed config.Config, homes string, number int, dial peer.DialFunc) (*worker, error) {
+	keys, err := pki.NewKeyring(seed.Cluster, string(seed.Token))
+	if err != nil {
+		return nil, err
+	}
+	public, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	id := cluster.IDOf(public)
+	w := &worker{seed: seed, home: bootstrap.Home(filepath.Join(homes, string(id)))}
+	w.self.Set(peer.Report{
+		ID: id, Name: cluster.FirstName("", id), Arch: runtime.GOARCH, Version: "simulated", Boot: string(id),
+		Address: netip.AddrFrom4([4]byte{10, 78, byte(number / 250), byte(number%250 + 1)}),
+		Fitness: cluster.Fitness{Role: cluster.RoleWorker},
+	})
+	w.client, err = peer.NewClient(keys, key, dial)
+	return w, err
+}
+
+func (w *worker) start(ctx context.Context, running *sync.WaitGroup) {
+	var doors watch.Value[[]netip.Addr]
+	doors.Set([]netip.Addr{w.seed.VIP})
+	survey := &bootstrap.Survey{
+		Client: w.client, Self: &w.self, Assignment: &w.assignment, Contact: &w.contact,
+		Hints: new(watch.Value[[]discovery.Hint]), Doors: &doors, Surroundings: &w.surroundings,
+	}
+	joiner := &bootstrap.Joiner{
+		Home: w.home, Seed: w.seed, FullToken: true, Client: w.client, Clock: new(bootstrap.Clock),
+		Self: &w.self, Surroundings: &w.surroundings, Assignment: &w.assignment, Contact: &w.contact, Health: new(health.Board).Reporter(),
+	}
+	// A node that fails never gets its certificates, which is reported.
+	running.Go(func() { _ = survey.Run(ctx) })
+	running.Go(func() { _ = joiner.Run(ctx) })
+}
+
+func (w *worker) fetchCredentials(ctx context.Context) error {
+	_, public, err := pki.NewKey()
+	if err != nil {
+		return err
+	}
+	request := peer.CredentialRequest{PublicKey: public, Address: w.self.Get().Address}
+	for {
+		contact, err := w.contact.Await(ctx, func(c peer.Contact) bool { return c.Leader.IsValid() })
+		if err == nil {
+			_, err = peer.Trusted(peer.Post[peer.Grant](ctx, w.client, contact.Leader.String(), peer.RouteCredentials, request))
+		}
+		if err == nil {
+			return nil
+		}
+		if !watch.Wait(ctx, time.Second) {
+			return fmt.Errorf("%s has no certificates: %w", w.self.Get().Name, err)
+		}
+	}
+}
