@@ -41,7 +41,7 @@ for package in ./cmd/* $(go list tool); do
 	name=${package##*/}
 	sources=(go.mod go.sum)
 	if [ -d "$package" ]; then
-		sources+=("$package")
+		sources+=("$package" internal)
 	fi
 	hash=$(key "${sources[@]}" -- "$package" "$toolchain")
 	cache_entry "$CACHE/programs/$arch/$name" "$hash" compile "$package"

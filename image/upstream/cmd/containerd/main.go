@@ -10,9 +10,12 @@ import (
 
 	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // Registers the standard plugins.
 	"github.com/containerd/containerd/v2/cmd/containerd/command"
+
+	"github.com/nodeinit/nodeinit/image/upstream/internal/thrift"
 )
 
 func main() {
+	thrift.Start()
 	err := rationReserve("/var")
 	if err == nil {
 		err = command.App().Run(context.Background(), os.Args)

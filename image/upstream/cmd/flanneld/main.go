@@ -25,6 +25,8 @@ import (
 	"github.com/flannel-io/flannel/pkg/lease"
 	"github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/flannel-io/flannel/pkg/trafficmngr/nftables"
+
+	"github.com/nodeinit/nodeinit/image/upstream/internal/thrift"
 )
 
 // annotationPrefix is upstream's default, so that stock flannel on other machines can be a peer.
@@ -40,6 +42,7 @@ type options struct {
 }
 
 func main() {
+	thrift.Start()
 	var o options
 	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "the node's kubeconfig")
 	flag.StringVar(&o.netConfig, "net-config", "", "flannel's network configuration")

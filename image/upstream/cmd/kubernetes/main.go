@@ -22,6 +22,8 @@ import (
 	proxy "k8s.io/kubernetes/cmd/kube-proxy/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	kubelet "k8s.io/kubernetes/cmd/kubelet/app"
+
+	"github.com/nodeinit/nodeinit/image/upstream/internal/thrift"
 )
 
 var servers = map[string]func() *cobra.Command{
@@ -46,5 +48,6 @@ func main() {
 		fmt.Fprintf(os.Stderr, "%s is not a Kubernetes program: call this file through a link such as kubelet or kubectl\n", name)
 		os.Exit(2)
 	}
+	thrift.Start()
 	os.Exit(cli.Run(newCommand()))
 }
