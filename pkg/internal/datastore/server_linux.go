@@ -44,6 +44,7 @@ func Serve(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("start etcd: %w", err)
 	}
+	server.Server.GoAttach(func() { keepFlushed(server.Server) })
 	select {
 	case <-ctx.Done():
 		closeWithin(server, 5*time.Second)
@@ -106,6 +107,7 @@ func embedConfig(config Config, secretsDir string) *embed.Config {
 	// A leader that is cut off one way takes up to two election timeouts to step
 	// down, and its successor two more to stand. All four must fit into the VIP's 3 s.
 	c.TickMs, c.ElectionMs = 100, 600
+	c.BackendBatchInterval = heartbeatFlushPeriod
 	c.MaxLearners = membership.MaxLearners
 	c.QuotaBackendBytes = config.Quota
 	c.EnableGRPCGateway = false
