@@ -24,6 +24,8 @@ const (
 	probeWait       = 150 * time.Millisecond
 	announceFor     = 5 * time.Second
 	handOverTimeout = time.Second
+	lingerFor       = time.Second
+	lingerPeriod    = 60 * time.Millisecond
 	shortestRest    = 5 * time.Second
 	longestRest     = 5 * time.Minute
 )
@@ -83,11 +85,16 @@ func (h *Holder) apply(ctx context.Context, step holdStep, view holdView, addres
 	if step.action == hold {
 		return h.hold(ctx, view, address)
 	}
-	h.drop()
+	defer h.drop()
 	switch step.action {
 	case handOver:
 		h.handOver(ctx, step.member)
+	case standBy:
+		if view.etcd.Leader != 0 && !view.etcd.Leads() {
+			h.linger(ctx)
+		}
 	case takeOver:
+		h.drop()
 		if view.now.Sub(h.tookOverAt) < h.rest {
 			break
 		}
@@ -115,7 +122,7 @@ func (h *Holder) apply(ctx context.Context, step holdStep, view holdView, addres
 			Cause:  fmt.Sprintf("the VIP %s is not a free address of this machine's LAN (%s)", address.IP, h.Link.Get().Address),
 			Remedy: "Set vip in the seed to an address of the LAN that DHCP does not hand out, and reboot one control-plane machine.",
 		}
-	case hold, standBy:
+	case hold:
 	}
 	return health.Condition{}
 }
@@ -172,10 +179,26 @@ func (h *Holder) drop() {
 }
 
 func (h *Holder) handOver(ctx context.Context, to peer.Member) {
-	h.drop()
-	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer h.drop()
+	asking, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
-	slog.Info("handing over the lead", "to", to.Name, "error", h.Store.HandOver(ctx, to.ID))
+	err := h.Store.HandOver(asking, to.ID)
+	slog.Info("handing over the lead", "to", to.Name, "error", err)
+	if err == nil {
+		h.linger(ctx)
+	}
+}
+
+// linger leaves the VIP here until the next leader answers for it. It renews nothing,
+// so the address lapses no later than that of a holder that has died.
+func (h *Holder) linger(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lingerFor)
+	defer cancel()
+	for h.held.IP.IsValid() {
+		if others, err := h.held.Probe(ctx, lingerPeriod); err != nil || len(others) > 0 {
+			return
+		}
+	}
 }
 
 // stranger returns an answer to the probe that is not from one of the cluster's own machines.
