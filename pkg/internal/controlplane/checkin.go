@@ -66,7 +66,7 @@ func (o *office) register(ctx context.Context, a arrival, edit *peer.Edit) error
 			gone = &rival
 		}
 	}
-	err := o.amend(func(registry datastore.Registry) datastore.Change {
+	err := o.amendInBatch(func(registry datastore.Registry) datastore.Change {
 		if a.check(registry) != nil {
 			return datastore.Change{Cluster: registry.Cluster} // It was removed meanwhile.
 		}

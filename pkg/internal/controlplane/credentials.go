@@ -27,8 +27,8 @@ func (l *Leader) Credentials(_ context.Context, caller peer.Caller, request peer
 	if request.Address != record.Address {
 		return peer.Grant{}, errors.New("the node has not checked in with that address yet")
 	}
-	for _, other := range o.attendance(o.roll.Get().registry) {
-		if !caller.Full && other.Live() && other.ID != record.ID && other.Address == record.Address {
+	for _, other := range o.roll.Get().registry.Nodes {
+		if !caller.Full && other.ID != record.ID && other.Address == record.Address && o.isPresent(other.ID) {
 			return peer.Grant{}, fmt.Errorf("%s is the address of %s", record.Address, other.Name)
 		}
 	}

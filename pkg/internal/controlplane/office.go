@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
@@ -32,9 +33,13 @@ type office struct {
 	// reading orders reads and writes of etcd, so that roll never goes back in time.
 	reading sync.Mutex
 	roll    watch.Value[roll]
+	// readsBegun numbers the reads, and lastRead is the one that roll is from.
+	readsBegun atomic.Uint64
+	lastRead   uint64
 
 	mu      sync.Mutex
 	present map[cluster.NodeID]presence
+	queue   []*queuedPlan
 	// grewAt is when a machine that may vote last appeared.
 	grewAt time.Time
 	// news counts changes to what nodes report.
@@ -76,14 +81,19 @@ func (r roll) assignmentOf(id cluster.NodeID) peer.Assignment {
 	}
 }
 
-// refresh reads the roll again, linearizably.
+// refresh makes the roll linearizably current. Any read that began after the call will do.
 func (o *office) refresh() error {
+	earlier := o.readsBegun.Load()
 	o.reading.Lock()
 	defer o.reading.Unlock()
+	if o.lastRead > earlier {
+		return nil
+	}
 	return o.read()
 }
 
 func (o *office) read() error {
+	number := o.readsBegun.Add(1)
 	members, err := o.store.Members(o.term)
 	if err != nil {
 		return err
@@ -101,6 +111,7 @@ func (o *office) read() error {
 		members[i].Name, members[i].Address = cmp.Or(record.Name, member.Node.Short()), record.Address
 	}
 	o.roll.Set(roll{registry, members})
+	o.lastRead = number
 	return nil
 }
 
@@ -111,6 +122,10 @@ func (o *office) amend(plan func(datastore.Registry) datastore.Change) error {
 	}
 	o.reading.Lock()
 	defer o.reading.Unlock()
+	return o.commit(plan)
+}
+
+func (o *office) commit(plan func(datastore.Registry) datastore.Change) error {
 	if err := o.read(); err != nil {
 		return err
 	}
@@ -157,6 +172,13 @@ func (o *office) heardAt(id cluster.NodeID) time.Time {
 		return last.at
 	}
 	return o.began
+}
+
+// isPresent reports whether a node has checked in of late.
+func (o *office) isPresent(id cluster.NodeID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return time.Since(o.present[id].at) <= peer.SilentAfter
 }
 
 // attendance returns every registered node, the silent ones as they were recorded.

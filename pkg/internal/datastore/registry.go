@@ -94,8 +94,10 @@ func (n NodeRecord) EdgeAddress() netip.Addr {
 
 // Node returns the record of an ID.
 func (r Registry) Node(id cluster.NodeID) (NodeRecord, bool) {
-	if i := slices.IndexFunc(r.Nodes, func(n NodeRecord) bool { return n.ID == id }); i >= 0 {
-		return r.Nodes[i], true
+	for i := range r.Nodes { // By index: records are large, and each check-in looks several up.
+		if r.Nodes[i].ID == id {
+			return r.Nodes[i], true
+		}
 	}
 	return NodeRecord{}, false
 }
@@ -173,6 +175,25 @@ type Change struct {
 // Alters reports whether the change would make a difference.
 func (c Change) Alters(r Registry) bool {
 	return len(c.Put) > 0 || len(c.Delete) > 0 || !reflect.DeepEqual(c.Cluster, r.Cluster)
+}
+
+func (c Change) touches(id cluster.NodeID) bool {
+	return slices.Contains(c.Delete, id) || slices.ContainsFunc(c.Put, func(n NodeRecord) bool { return n.ID == id })
+}
+
+// Then returns the change that does this one and then the next. It names no record twice, which etcd would refuse.
+func (c Change) Then(next Change) Change {
+	return Change{
+		Cluster: next.Cluster,
+		Put:     Registry{Nodes: c.Put}.After(next).Nodes,
+		Delete:  append(slices.DeleteFunc(slices.Clone(c.Delete), next.touches), next.Delete...),
+	}
+}
+
+// After returns the registry as a change would leave it, but for the order of its nodes.
+func (r Registry) After(c Change) Registry {
+	kept := slices.DeleteFunc(slices.Clone(r.Nodes), func(n NodeRecord) bool { return c.touches(n.ID) })
+	return Registry{Revision: r.Revision, Cluster: c.Cluster, Nodes: append(kept, c.Put...)}
 }
 
 // Commit makes a change if the registry is still at the revision that it was
