@@ -16,7 +16,10 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
-const replaceAfter = 20 * time.Second
+const (
+	replaceAfter = 20 * time.Second
+	quietPeriod  = 30 * time.Second
+)
 
 type soak struct {
 	t      *testing.T
@@ -45,6 +48,7 @@ func TestSoak(t *testing.T) {
 	stopClients := startClients(t, c, s.ledger)
 	defer stopClients()
 	s.waitForWrite()
+	s.expectNoElection()
 
 	for _, next := range schedule(seed, int(count)) {
 		victims := s.play(next)
@@ -59,6 +63,7 @@ func TestSoak(t *testing.T) {
 	c.WaitReady()
 	c.WaitStatus("three voters are healthy", s.healthyVoters)
 	s.waitForWrite()
+	s.expectNoElection()
 	stopClients()
 	s.expectNothingLost()
 	s.expectOneCluster(founded.ClusterID)

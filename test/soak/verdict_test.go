@@ -11,9 +11,23 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+
+	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
 const checkTimeout = 30 * time.Second
+
+// expectNoElection leaves a healthy cluster alone with its clients.
+func (s *soak) expectNoElection() {
+	voter := labtest.Voters(s.c.WaitStatus("three voters are healthy", s.healthyVoters))[0]
+	before := s.c.EtcdStatus(voter, labtest.NodeEtcd).RaftTerm
+	time.Sleep(quietPeriod)
+	elections := s.c.EtcdStatus(voter, labtest.NodeEtcd).RaftTerm - before
+	s.logf("%d elections in %s without a fault", elections, quietPeriod)
+	if elections > 0 {
+		s.t.Error("the lead changed hands for no reason")
+	}
+}
 
 // expectNothingLost needs the clients to have stopped.
 func (s *soak) expectNothingLost() {
