@@ -30,7 +30,7 @@ suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-apps test-edge test-faults test-soak test-qemu test-upgrade test-arm clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-apps test-edge test-faults test-soak test-qemu test-upgrade test-arm bench clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -107,6 +107,14 @@ test-upgrade: build image-raw
 test-arm:
 	scripts/install.sh test cross
 	NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" scripts/as-root.sh scripts/emulate.sh arm env GOARCH=arm GOARM=7 go test -timeout 30m ./...
+
+# BENCH holds further flags for go test, such as `-run Idle -idle 1m`.
+bench: build image
+	scripts/install.sh image lab test qemu apps
+	go build -o bin/crowd ./pkg/internal/lab/crowd
+	scripts/as-root.sh test/bench/peer/build.sh '$(CACHE)/work/peer/root'
+	NODEINIT_PEER='$(CACHE)/work/peer/root' NODEINIT_CROWD='$(CURDIR)/bin/crowd' \
+		$(suite) -tags bench -timeout 120m ./test/bench $(BENCH) -args -medians='$(CURDIR)/dist/bench.json'
 
 clean:
 	rm -rf bin dist

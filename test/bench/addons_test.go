@@ -24,7 +24,7 @@ func TestAddons(t *testing.T) {
 		_, err := c.TryKubectl("top", "nodes")
 		return err
 	})
-	// No node has this name, so the volume stays on order and its provisioner goes on running.
+	// Local volumes cannot be shared, so this one stays on order and its provisioner goes on running.
 	c.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default, annotations: {volume.kubernetes.io/selected-node: n1}},
 		spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Mi}}}}`)
 	c.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny, namespace: default}, spec: {podSelector: {}}}`)

@@ -13,7 +13,7 @@ import (
 var (
 	runs   = flag.Int("runs", 5, "how often each timing is taken")
 	idle   = flag.Duration("idle", 5*time.Minute, "how long a cluster idles")
-	output = flag.String("json", "", "the file to write the medians to")
+	output = flag.String("medians", "", "the file to write the medians to")
 )
 
 const (
