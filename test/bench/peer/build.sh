@@ -22,7 +22,7 @@ build_programs() (
 		build_upstream "$name" "github.com/containerd/containerd/v2/cmd/$name"
 	done
 	build_upstream etcd go.etcd.io/etcd/server/v3
-	build_upstream install-conf github.com/flannel-io/flannel/cmd/install-conf
+	build_upstream install-conf github.com/flannel-io/flannel/cmd/install_conf
 	build_flanneld
 	cp "$(go -C module list -m -f '{{.Dir}}' github.com/flannel-io/flannel)/Documentation/kube-flannel.yml" .
 	make_root keepalived catatonit
