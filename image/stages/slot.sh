@@ -10,7 +10,7 @@ built=${SOURCE_DATE_EPOCH:-$(date +%s)}
 cd "$WORK"
 rm -rf boot boot.img root.img
 
-tool mkfs.erofs --quiet -b 4096 -z lz4 -C 65536 -T "$built" root.img root
+tool mkfs.erofs --quiet -b 4096 -z lz4hc -C 65536 -T "$built" root.img root
 size=$(stat --format=%s root.img)
 tool veritysetup format --no-superblock --salt=- --hash=sha256 --data-block-size=4096 --hash-block-size=4096 \
 	--data-blocks=$((size / 4096)) --hash-offset="$size" --root-hash-file=root.hash root.img root.img >/dev/null

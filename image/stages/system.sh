@@ -13,6 +13,8 @@ remove_packages() {
 		done <"var/lib/dpkg/info/$package.list"
 	done
 	rm -rf etc/{apt,dpkg,cron.*,init.d,rc?.d,runit,sv,ufw} usr/share/{bash-completion,bug,lintian,perl5,zoneinfo/right,zsh} usr/lib/*/gconv
+	# udev reads only what was compiled from these.
+	rm -r usr/lib/udev/hwdb.d
 	find etc/systemd/system -name 'dpkg-*' -delete
 	if compgen -G 'usr/bin/python*' || compgen -G 'usr/bin/apt*'; then
 		echo "A package brought Python or apt into the image. Take it out of root_packages." >&2
@@ -57,7 +59,9 @@ start_storage_clients_on_demand() {
 
 add_kernel_modules() {
 	cp -a "$WORK/base-$ARCH/parts/usr/lib/modules" usr/lib/
-	rm -rf usr/lib/modules/*/kernel/{sound,drivers/media,drivers/staging}
+	rm -rf usr/lib/modules/*/kernel/{sound,drivers/{comedi,infiniband/hw,media,staging}}
+	# These do not work without firmware, which the image lacks.
+	rm -rf usr/lib/modules/*/kernel/drivers/gpu/drm/{amd,radeon,xe}
 	tool depmod --basedir . "$(basename usr/lib/modules/*)"
 }
 

@@ -1,4 +1,4 @@
-// Command kubernetes is every upstream Kubernetes program in one binary, chosen
+// Command kubernetes is every upstream Kubernetes program, and flannel, in one binary, chosen
 // by the name that it is called under. They share most of their code, so one
 // file is a third of the size of six and is in a node's page cache only once.
 package main
@@ -23,6 +23,7 @@ import (
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	kubelet "k8s.io/kubernetes/cmd/kubelet/app"
 
+	"github.com/nodeinit/nodeinit/image/upstream/cmd/kubernetes/flanneld"
 	"github.com/nodeinit/nodeinit/image/upstream/internal/thrift"
 )
 
@@ -43,11 +44,15 @@ func main() {
 		kubectlutil.CheckErr(cli.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))
 		return
 	}
+	thrift.Start()
+	if name == "flanneld" {
+		flanneld.Main()
+		return
+	}
 	newCommand, known := servers[name]
 	if !known {
 		fmt.Fprintf(os.Stderr, "%s is not a Kubernetes program: call this file through a link such as kubelet or kubectl\n", name)
 		os.Exit(2)
 	}
-	thrift.Start()
 	os.Exit(cli.Run(newCommand()))
 }

@@ -1,8 +1,8 @@
-// Command flanneld runs flannel's VXLAN backend with subnets from Kubernetes and
+// Package flanneld runs flannel's VXLAN backend with subnets from Kubernetes and
 // rules in nftables. Flannel's own main links every backend and a cloud SDK; this
 // one links what a node uses, writes the CNI configuration itself, puts back
 // routes that went missing, and carries IPv6 through the same tunnel.
-package main
+package flanneld
 
 import (
 	"cmp"
@@ -25,8 +25,6 @@ import (
 	"github.com/flannel-io/flannel/pkg/lease"
 	"github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/flannel-io/flannel/pkg/trafficmngr/nftables"
-
-	"github.com/nodeinit/nodeinit/image/upstream/internal/thrift"
 )
 
 // annotationPrefix is upstream's default, so that stock flannel on other machines can be a peer.
@@ -41,29 +39,30 @@ type options struct {
 	island                           []podRanges
 }
 
-func main() {
-	thrift.Start()
+// Main is the whole program.
+func Main() {
 	var o options
-	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "the node's kubeconfig")
-	flag.StringVar(&o.netConfig, "net-config", "", "flannel's network configuration")
-	flag.StringVar(&o.cniConfig, "cni-config", "", "where to write the CNI configuration")
-	flag.StringVar(&o.nodeName, "node-name", "", "the name of this Node")
-	flag.StringVar(&o.link, "link", "", "the link to other nodes")
-	flag.TextVar(&o.address, "address", net.IP(nil), "this node's address on that link")
-	flag.Func("services", "the range of Services' addresses", func(text string) (err error) {
+	flags := flag.NewFlagSet("flanneld", flag.ExitOnError)
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the node's kubeconfig")
+	flags.StringVar(&o.netConfig, "net-config", "", "flannel's network configuration")
+	flags.StringVar(&o.cniConfig, "cni-config", "", "where to write the CNI configuration")
+	flags.StringVar(&o.nodeName, "node-name", "", "the name of this Node")
+	flags.StringVar(&o.link, "link", "", "the link to other nodes")
+	flags.TextVar(&o.address, "address", net.IP(nil), "this node's address on that link")
+	flags.Func("services", "the range of Services' addresses", func(text string) (err error) {
 		_, o.services, err = net.ParseCIDR(text)
 		return err
 	})
-	flag.TextVar(&o.pods6, "ipv6-pods", netip.Prefix{}, "the IPv6 range of all pods, if they have one")
-	flag.TextVar(&o.services6, "ipv6-services", netip.Prefix{}, "the IPv6 range of Services")
-	flag.Func("island", "this node's range and that of all pods, with a comma, for a node that is to reach no other", func(text string) error {
+	flags.TextVar(&o.pods6, "ipv6-pods", netip.Prefix{}, "the IPv6 range of all pods, if they have one")
+	flags.TextVar(&o.services6, "ipv6-services", netip.Prefix{}, "the IPv6 range of Services")
+	flags.Func("island", "this node's range and that of all pods, with a comma, for a node that is to reach no other", func(text string) error {
 		own, all, _ := strings.Cut(text, ",")
 		_, ownRange, ownErr := net.ParseCIDR(own)
 		_, allRange, allErr := net.ParseCIDR(all)
 		o.island = append(o.island, podRanges{allRange, ownRange})
 		return errors.Join(ownErr, allErr)
 	})
-	flag.Parse()
+	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
