@@ -125,6 +125,9 @@ func (c ControlPlane) ControllerManager() units.Spec {
 		"--root-ca-file="+caCert,
 		"--service-account-private-key-file="+s.Add("service-account.key", c.Secrets.ServiceAccountKey),
 		"--use-service-account-credentials=true",
+		// No controller runs until all have their accounts, which takes 5 s at the default rate.
+		"--kube-api-qps=100",
+		"--kube-api-burst=200",
 		"--cluster-signing-kube-apiserver-client-cert-file="+caCert,
 		"--cluster-signing-kube-apiserver-client-key-file="+caKey,
 		"--cluster-signing-kubelet-client-cert-file="+caCert,

@@ -47,10 +47,16 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 		}
 	}
 	w.missingSince = time.Time{}
+	cniConfig, _ := os.ReadFile(kube.CNIConfig)
 	if node.Spec.PodCIDR == "" {
+		// flannel waits for the range itself. Not so where it could hide a move from an earlier one.
+		if len(cniConfig) == 0 && !n.IsEdge() && hasAddress(node, n) {
+			if err := w.runNetwork(ctx, n, n.Flannel()); err != nil {
+				return false, units.Condition(err)
+			}
+		}
 		return false, notReady("the controller manager has not given the node a pod range yet")
 	}
-	cniConfig, _ := os.ReadFile(kube.CNIConfig)
 	if i := slices.IndexFunc(node.Spec.PodCIDRs, func(podRange string) bool { return rangeMoved(cniConfig, podRange) }); i >= 0 {
 		if err := w.Units.Reboot(ctx); err != nil {
 			return false, units.Condition(err)
@@ -65,20 +71,28 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	if err := w.publishHoldings(ctx, node, n); err != nil {
 		slog.Debug("cannot list the images on the Node", "error", err) // The node works without.
 	}
-	if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()}) {
+	if !hasAddress(node, n) {
 		return false, notReady("the kubelet has not reported the node's address yet")
 	}
 	network := n.Flannel()
 	if n.IsEdge() {
 		network = n.IslandNetwork(node.Spec.PodCIDRs)
 	}
-	if err := cmp.Or(w.Units.Keep(ctx, network, n.Settings.Has(cluster.Flannel)), w.Units.Keep(ctx, n.KubeProxy(), n.Settings.Has(cluster.KubeProxy))); err != nil {
+	if err := w.runNetwork(ctx, n, network); err != nil {
 		return false, units.Condition(err)
 	}
 	if why := w.unreadiness(ctx, node, n.Settings); why != "" {
 		return false, notReady(why)
 	}
 	return true, health.Condition{}
+}
+
+func hasAddress(node corev1.Node, n kube.Node) bool {
+	return slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.Address.String()})
+}
+
+func (w *Worker) runNetwork(ctx context.Context, n kube.Node, flannel units.Spec) error {
+	return cmp.Or(w.Units.Keep(ctx, flannel, n.Settings.Has(cluster.Flannel)), w.Units.Keep(ctx, n.KubeProxy(), n.Settings.Has(cluster.KubeProxy)))
 }
 
 func (w *Worker) ownNode(ctx context.Context, n kube.Node) (corev1.Node, error) {

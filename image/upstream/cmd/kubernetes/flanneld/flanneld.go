@@ -101,7 +101,7 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	tunnel := fmt.Sprint("flannel.", device.VNI)
-	overlay, err := vxlan.New(routeKeeper{subnets, tunnel}, external)
+	overlay, err := vxlan.New(routeKeeper{rangeAwaiter{subnets}, tunnel}, external)
 	if err != nil {
 		return err
 	}
