@@ -89,7 +89,7 @@ func (a Authority) Renew(now time.Time, leaf Leaf, held KeyPair) (KeyPair, error
 func (l Leaf) Fits(now time.Time, certPEM, caPEM []byte) bool {
 	cert, certErr := ParseCertificate(certPEM)
 	ca, caErr := ParseCertificate(caPEM)
-	if certErr != nil || caErr != nil || cert.CheckSignatureFrom(ca) != nil {
+	if certErr != nil || caErr != nil || !signedBy(cert, ca.Raw, func() bool { return cert.CheckSignatureFrom(ca) == nil }) {
 		return false
 	}
 	want := l.template(now)

@@ -31,11 +31,14 @@ func (k *Keyring) Identify(connection tls.ConnectionState) (Peer, error) {
 		return Peer{}, errors.New("no certificate")
 	}
 	leaf := connection.PeerCertificates[0]
+	signer := func(key ed25519.PublicKey) bool {
+		return signedBy(leaf, key, func() bool { return ed25519.Verify(key, leaf.RawTBSCertificate, leaf.Signature) })
+	}
 	if key, ok := leaf.PublicKey.(ed25519.PublicKey); ok {
 		switch {
-		case ed25519.Verify(k.controlPub, leaf.RawTBSCertificate, leaf.Signature):
+		case signer(k.controlPub):
 			return Peer{ID: cluster.IDOf(key), Full: true}, nil
-		case ed25519.Verify(publicOf(k.workerKey), leaf.RawTBSCertificate, leaf.Signature):
+		case signer(publicOf(k.workerKey)):
 			return Peer{ID: cluster.IDOf(key)}, nil
 		}
 	}

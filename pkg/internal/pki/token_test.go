@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -110,6 +111,22 @@ func TestIdentify(t *testing.T) {
 			if got != test.want || !errors.Is(err, test.err) {
 				t.Errorf("%s: got %+v, %v", name, got, err)
 			}
+		}
+	}
+}
+
+func TestARememberedSignatureProvesNothingElse(t *testing.T) {
+	genuine := managementCertificate("home", fullToken)
+	damaged := slices.Clone(genuine.Raw)
+	damaged[len(damaged)-40] ^= 1
+	for i, test := range []struct {
+		cluster string
+		cert    *x509.Certificate
+		err     error
+	}{{"home", genuine, nil}, {"office", genuine, ErrForeignPeer}, {"home", must(x509.ParseCertificate(damaged)), ErrForeignPeer}, {"home", genuine, nil}} {
+		_, err := must(NewKeyring(test.cluster, fullToken)).Identify(tls.ConnectionState{PeerCertificates: []*x509.Certificate{test.cert}})
+		if !errors.Is(err, test.err) {
+			t.Errorf("question %d: got %v, want %v", i, err, test.err)
 		}
 	}
 }
