@@ -30,7 +30,7 @@ func TestAChartsDataOutlivesARebootAndItsLossIsReported(t *testing.T) {
 	expectStopped(c, "local-path-provisioner")
 
 	install()
-	logCost(t, c, "n1", "local-path-provisioner")
+	expectRunning(c, "n1", "local-path-provisioner")
 	order := rand.Text()
 	c.Kubectl("exec", "deployment/shop", "--", "sh", "-c", "echo "+order+" >/data/index.html; sync /data /data/index.html")
 	waitAnswer(c, address, order)

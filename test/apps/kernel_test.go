@@ -68,7 +68,7 @@ func testPolicies(t *testing.T, c *labtest.Cluster, vm string) {
 	expectOpen("remote", "remote IPv6", "outward")
 	guard(`policyTypes: [Ingress, Egress], ingress: [{from: [{podSelector: {matchLabels: {app: neighbour}}}, {ipBlock: {cidr: ` + lab.ClientAddress + `/32}}]}]`)
 	expectOpen("neighbour", "outside")
-	logCost(t, c, vm, "kube-network-policies")
+	expectRunning(c, vm, "kube-network-policies")
 	labtest.Equal(t, "the VM's conditions", fmt.Sprint(c.Node(vm).Conditions), "[]")
 	// A container either enforces too, or says that it does not.
 	if _, err := c.TryExec("n1", "nft", "list", "table", "inet", "kube-network-policies"); err != nil {

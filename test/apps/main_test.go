@@ -63,10 +63,8 @@ func expectStopped(c *labtest.Cluster, unit string) {
 	}
 }
 
-// logCost fails unless the unit runs.
-func logCost(t *testing.T, c *labtest.Cluster, node, unit string) {
-	t.Helper()
-	t.Logf("%s has %s", unit, c.Exec(node, "sh", "-c", "grep RssAnon /proc/$(systemctl show -P MainPID "+unit+")/status"))
+func expectRunning(c *labtest.Cluster, node, unit string) {
+	c.Exec(node, "systemctl", "is-active", unit)
 }
 
 func expectEvent(c *labtest.Cluster, object, want string) {

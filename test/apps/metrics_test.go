@@ -42,7 +42,7 @@ func TestTopAndAutoscalingWorkOverVerifiedCertificates(t *testing.T) {
 	c.WaitKubectl("2", "get", "deployment", "busy", "-o", "jsonpath={.status.readyReplicas}")
 	labtest.Contains(t, "the pods", c.Kubectl("top", "pods"), "busy-")
 	labtest.Contains(t, "its flags", c.Exec(leader, "ps", "-ww", "-C", "metrics-server", "-o", "args="), "--metric-resolution=12s")
-	logCost(t, c, leader, "metrics-server")
+	expectRunning(c, leader, "metrics-server")
 
 	c.Off(leader)
 	expectMeasured(c.Nodes(leader, "n4")...)

@@ -3,23 +3,28 @@
 package bench
 
 import (
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
 // The add-ons share their program's pages with others, so their cost is their anonymous memory.
 func TestAddons(t *testing.T) {
-	c := labtest.Up(t, "1", labtest.Set("loadBalancer={addresses: [10.77.0.210]}"))
-	m := newMeter(t, c, "n1")
-	cost := func(addon, program string) {
-		c.WaitExec("n1", "pgrep -f '^/usr/bin/"+program+"'")
-		record(t, figure{name: "addonMemory." + addon, unit: "MB"}, ours, sampled(func() process { return m.process(program) })[0].anonymous/megabyte)
+	c := labtest.Up(t, "1", labtest.Set("controlPlanes=1"))
+	c.Timeout = 5 * time.Minute
+	// Policies need a feature of the image's kernel that the host's may lack.
+	vm := c.Add("qemu", labtest.Set("role=worker"))[0]
+	cost := func(addon, machine, unit string) {
+		anonymous := sampled(func() process {
+			kibibytes, err := strconv.ParseFloat(c.WaitExec(machine, "grep -Po 'RssAnon:\\s*\\K\\d+' /proc/$(systemctl show -P MainPID "+unit+")/status"), 64)
+			labtest.Must(t, err)
+			return process{anonymous: kibibytes * 1024}
+		})[0].anonymous
+		record(t, figure{name: "addonMemory." + addon, unit: "MB"}, ours, anonymous/megabyte)
 	}
 
-	c.Serve("web", "n1")
-	c.Kubectl("patch", "service", "web", "-p", `{"spec": {"type": "LoadBalancer"}}`)
-	c.WaitExec("n1", "ip address | grep -F 10.77.0.210")
 	c.Eventually("there are metrics", func() error {
 		_, err := c.TryKubectl("top", "nodes")
 		return err
@@ -28,7 +33,7 @@ func TestAddons(t *testing.T) {
 	c.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default, annotations: {volume.kubernetes.io/selected-node: n1}},
 		spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Mi}}}}`)
 	c.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny, namespace: default}, spec: {podSelector: {}}}`)
-	cost("local-path", "local-path-provisioner")
-	cost("metrics-server", "metrics-server")
-	cost("network-policy", "kube-network-policies")
+	cost("local-path", "n1", "local-path-provisioner")
+	cost("metrics-server", "n1", "metrics-server")
+	cost("network-policy", vm, "kube-network-policies")
 }
