@@ -125,7 +125,11 @@ func (f formed) awaitRest() {
 
 // addWorker returns the machine, and its time from power-on until it is Ready.
 func (f formed) addWorker() (string, time.Duration) {
-	worker := f.Add("1", append(f.machines(), labtest.Set("role=worker"))...)[0]
+	options := f.machines()
+	if f.side() == ours {
+		options = append(options, labtest.Set("role=worker"))
+	}
+	worker := f.Add("1", options...)[0]
 	settleDisks()
 	ctx, cancel := context.WithTimeout(f.t.Context(), f.Timeout)
 	defer cancel()

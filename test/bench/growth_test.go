@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -116,7 +117,7 @@ func TestGrowthInSimulation(t *testing.T) {
 				for lines, i := json.NewDecoder(file), 0; i < len(into) && err == nil; i++ {
 					err = lines.Decode(into[i])
 				}
-				if _, failed := errors.AsType[*json.SyntaxError](err); failed {
+				if err != nil && !errors.Is(err, io.EOF) {
 					t.Fatalf("the simulation says: %s", leader.read(log))
 				}
 				return err

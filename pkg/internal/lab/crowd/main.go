@@ -35,7 +35,7 @@ func main() {
 	nodes := flag.Int("nodes", 10, "how many join")
 	counting := flag.Duration("counting", 20*time.Second, "how long they stay")
 	flag.Parse()
-	slog.SetLogLoggerLevel(slog.LevelWarn)
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // A retry shows in the time and the traffic.
 	if err := run(*seedDir, *nodes, *counting); err != nil {
 		fmt.Fprintln(os.Stderr, "crowd:", err)
 		os.Exit(1)
