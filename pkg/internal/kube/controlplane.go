@@ -63,6 +63,8 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--enable-bootstrap-token-auth=true",
 		"--allow-privileged=true",
 		"--profiling=false",
+		// Without --peer-ca-file it proxies nothing, and would still write a lease every 10 s.
+		"--feature-gates=UnknownVersionInteroperabilityProxy=false",
 		"--service-cluster-ip-range=" + joinRanges(c.Settings.ServiceCIDR),
 
 		"--etcd-servers=" + ServerURL("127.0.0.1", cluster.EtcdClientPort),

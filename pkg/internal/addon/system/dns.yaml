@@ -51,6 +51,9 @@ data:
         reload
     }
     import /etc/coredns-custom/*.server
+  # An import that matches no file would write a warning to the disk every 30 s.
+  placeholder.server: |
+    # This file is left empty.
   Corefile.edge: |
     .:53 {
         bind {$NODE_ADDRESS}
@@ -154,7 +157,10 @@ spec:
         - name: config
           configMap: {name: coredns}
         - name: custom
-          configMap: {name: coredns-custom, optional: true}
+          projected:
+            sources:
+              - configMap: {name: coredns, items: [{key: placeholder.server, path: placeholder.server}]}
+              - configMap: {name: coredns-custom, optional: true}
 ---
 # An edge node has a server to itself, at its own address. No other node could reach it, so it is behind no Service.
 apiVersion: apps/v1
