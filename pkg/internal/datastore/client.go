@@ -28,6 +28,9 @@ import (
 // requestTimeout bounds every call, so that nothing waits for ever on a lost quorum.
 const requestTimeout = 5 * time.Second
 
+// flowWindow is ample for a LAN. Without a fixed one, gRPC sizes it by a ping after every quiet spell.
+const flowWindow = 4 << 20
+
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // Client talks to this node's member, and to others where a method takes an address.
@@ -205,11 +208,14 @@ func (c *Client) connect(address netip.Addr) (*clientv3.Client, error) {
 		Logger:               zap.NewNop(),
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: 5 * time.Second,
-		// gRPC's own back-off grows to two minutes, and a member that is back must be seen at once.
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond},
-			MinConnectTimeout: requestTimeout,
-		})},
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
+			// gRPC's own back-off grows to two minutes, and a member that is back must be seen at once.
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond},
+				MinConnectTimeout: requestTimeout,
+			}),
+		},
 	})
 	if err == nil {
 		c.conns[address] = conn

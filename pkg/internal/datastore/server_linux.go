@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"google.golang.org/grpc"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/membership"
@@ -111,6 +112,7 @@ func embedConfig(config Config, secretsDir string) *embed.Config {
 	c.MaxLearners = membership.MaxLearners
 	c.QuotaBackendBytes = config.Quota
 	c.EnableGRPCGateway = false
+	c.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow)}
 	// The API server waits for these before it serves a consistent read from its cache.
 	c.WatchProgressNotifyInterval = 5 * time.Second
 	c.WarningApplyDuration = time.Second
