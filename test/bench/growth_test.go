@@ -40,7 +40,7 @@ func (g growth) record(t *testing.T, name string) {
 func TestGrowthByRealDaemons(t *testing.T) {
 	overlay := t.TempDir()
 	c := labtest.Up(t, "3", labtest.Overlay(overlay), withoutAddons)
-	c.Timeout = 10 * time.Minute
+	c.Timeout = 4 * time.Minute
 	leader := newMeter(t, c, c.Holder())
 	// A daemon starts no kubelet until containerd answers. The voters have booted without this.
 	dropIn := filepath.Join(overlay, "usr/lib/systemd/system/containerd.service.d")

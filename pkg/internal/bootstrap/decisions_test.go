@@ -117,6 +117,29 @@ func TestSurveyTargets(t *testing.T) {
 	}
 }
 
+func TestACrowdTriesTheVotersFirst(t *testing.T) {
+	var crowd []discovery.Hint
+	for i := range byte(100) {
+		crowd = append(crowd, discovery.Hint{ID: "x", Address: netip.AddrFrom4([4]byte{10, 9, 0, i + 1}), Standing: discovery.Blank})
+	}
+	voter := []discovery.Hint{{ID: "v", Address: ip("v"), Standing: discovery.Voter}}
+	for name, test := range map[string]struct {
+		hints []discovery.Hint
+		age   time.Duration
+		want  int
+	}{
+		"a voter is named":       {slices.Concat(crowd, voter), 0, 1},
+		"it has never answered":  {slices.Concat(crowd, voter), rumourPatience, 101},
+		"there is no cluster":    {crowd, 0, 100},
+		"a few machines are new": {slices.Concat(crowd[:4], voter), 0, 5},
+	} {
+		got := surveyTargets(surveyView{self: machine("z", blank).Report, hints: test.hints, rumourAge: test.age})
+		if len(got) != test.want {
+			t.Errorf("%s: follows %d machines, want %d", name, len(got), test.want)
+		}
+	}
+}
+
 func TestJudgeMove(t *testing.T) {
 	at := func(name string) func(*peer.Sighting) { return func(s *peer.Sighting) { s.Address = ip(name) } }
 	self, three, sole := machine("b", moved), voters("a", "b", "c"), voters("b")

@@ -49,7 +49,7 @@ func (f *Founder) Run(ctx context.Context) error {
 		}
 		around, aroundChanged := f.Surroundings.Watch()
 		link := f.Link.Get()
-		if !link.Address.IsValid() {
+		if !link.Address.IsValid() || around.Narrowed {
 			listeningSince = time.Now()
 		}
 		f.Health.Set(f.step(around, link.Networks, time.Since(listeningSince)))

@@ -43,6 +43,7 @@ type Survey struct {
 
 	mu       sync.Mutex
 	followed map[netip.Addr]*followed
+	narrowed bool
 }
 
 type followed struct {
@@ -54,6 +55,7 @@ type followed struct {
 // Run follows the addresses that matter to the node now.
 func (s *Survey) Run(ctx context.Context) error {
 	s.followed = map[netip.Addr]*followed{}
+	var rumouredAt time.Time
 	for {
 		self, selfChanged := s.Self.Watch()
 		assignment, assignmentChanged := s.Assignment.Watch()
@@ -61,16 +63,23 @@ func (s *Survey) Run(ctx context.Context) error {
 		hints, hintsChanged := s.Hints.Watch()
 		doors, doorsChanged := s.Doors.Watch()
 		around, aroundChanged := s.Surroundings.Watch()
-		s.followOnly(ctx, surveyTargets(surveyView{self, assignment, contact.Leader.IsValid(), hints, doors, around}))
+		if !slices.ContainsFunc(hints, discovery.Hint.IsVoter) {
+			rumouredAt = time.Time{}
+		} else if rumouredAt.IsZero() {
+			rumouredAt = time.Now()
+		}
+		view := surveyView{self, assignment, contact.Leader.IsValid(), hints, doors, around, time.Since(rumouredAt)}
+		s.followOnly(ctx, surveyTargets(view), view.votersFirst())
 		if !watch.Wait(ctx, contactsRefresh, selfChanged, assignmentChanged, contactChanged, hintsChanged, doorsChanged, aroundChanged) {
 			return nil
 		}
 	}
 }
 
-func (s *Survey) followOnly(ctx context.Context, targets []netip.Addr) {
+func (s *Survey) followOnly(ctx context.Context, targets []netip.Addr, narrowed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.narrowed = narrowed
 	for address, f := range s.followed {
 		if !slices.Contains(targets, address) {
 			f.stop()
@@ -131,7 +140,7 @@ func (s *Survey) call(ctx context.Context, address netip.Addr, have string) (pee
 // publish gives each machine once, though the VIP leads to one of them a second time.
 func (s *Survey) publish() {
 	self := s.Self.Get()
-	var around peer.Surroundings
+	around := peer.Surroundings{Narrowed: s.narrowed}
 	for _, address := range slices.SortedFunc(maps.Keys(s.followed), netip.Addr.Compare) {
 		f := s.followed[address]
 		if !f.tried {

@@ -20,6 +20,16 @@ type surveyView struct {
 	hints      []discovery.Hint
 	doors      []netip.Addr
 	around     peer.Surroundings
+	// rumourAge is how long discovery has named a voter, if it names one.
+	rumourAge time.Duration
+}
+
+// rumourPatience is how long a crowd tries only the voters. It has an end, since discovery is not trusted.
+const rumourPatience = time.Minute
+
+// votersFirst keeps newcomers from all dialling each other, which would drown their calls to the cluster.
+func (v surveyView) votersFirst() bool {
+	return len(v.hints) > discovery.Crowd && slices.ContainsFunc(v.hints, discovery.Hint.IsVoter) && v.rumourAge < rumourPatience
 }
 
 // surveyTargets keeps the traffic in proportion to the cluster: only blank
@@ -42,9 +52,10 @@ func surveyTargets(v surveyView) []netip.Addr {
 			clusterSeen = clusterSeen || seen.ClusterID != ""
 		}
 	}
+	everybody := !clusterSeen && !v.votersFirst()
 	for _, hint := range v.hints {
 		_, isMember := v.assignment.MemberOn(hint.ID)
-		if !clusterSeen || isMember || hint.Standing == discovery.Voter || hint.ID == v.self.ID {
+		if everybody || isMember || hint.IsVoter() || hint.ID == v.self.ID {
 			targets = append(targets, hint.Address)
 		}
 	}

@@ -28,8 +28,6 @@ const (
 	// A node with news, such as a new address or standing, repeats it quickly.
 	newsTime  = 2 * time.Second
 	eagerTime = time.Minute
-	// crowd is the number of nodes above which a LAN's beacon rate stays level.
-	crowd = 10
 	// A hint survives this many periods, and so the loss of some beacons.
 	periodsAlive = 4
 	minLifetime  = 4 * time.Second
@@ -39,10 +37,20 @@ const (
 	sendTimeout      = 100 * time.Millisecond
 )
 
+// Crowd is the number of nodes above which each holds back, so that a LAN's total stays level.
+const Crowd = 10
+
+func amongOthers(period time.Duration, hints []Hint) time.Duration {
+	return period * time.Duration(max(Crowd, len(hints)+1)) / Crowd
+}
+
 // schedule returns the next beacon's kind and the pause after it, given how
 // long the node has had its address and standing.
 func schedule(standing Standing, age time.Duration, hints []Hint) (beacon.Kind, time.Duration) {
 	if age < newsTime {
+		if len(hints) > Crowd && slices.ContainsFunc(hints, Hint.IsVoter) {
+			return beacon.Tell, fastPeriod // Asking again would have the whole crowd answer.
+		}
 		return beacon.Ask, fastPeriod
 	}
 	period := settledPeriod
@@ -52,7 +60,7 @@ func schedule(standing Standing, age time.Duration, hints []Hint) (beacon.Kind, 
 	case standing == Blank:
 		period = waitingPeriod
 	}
-	period = min(period*time.Duration(max(crowd, len(hints)+1))/crowd, maxLifetime/periodsAlive)
+	period = min(amongOthers(period, hints), maxLifetime/periodsAlive)
 	if slices.ContainsFunc(hints, func(h Hint) bool { return h.Standing != Blank }) {
 		return beacon.Tell, period
 	}

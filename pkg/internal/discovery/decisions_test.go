@@ -26,6 +26,8 @@ func TestSchedule(t *testing.T) {
 		{Blank, 10 * time.Second, voter, beacon.Tell, 500 * time.Millisecond},
 		{Blank, time.Hour, nil, beacon.Ask, 2 * time.Second},
 		{Voter, 0, voter, beacon.Ask, 500 * time.Millisecond},
+		{Blank, 0, slices.Repeat([]Hint{{}}, 99), beacon.Ask, 500 * time.Millisecond},
+		{Member, 0, slices.Repeat(voter, 99), beacon.Tell, 500 * time.Millisecond},
 		{Voter, time.Hour, voter, beacon.Tell, 5 * time.Second},
 		{Member, time.Hour, slices.Repeat(voter, 99), beacon.Tell, 50 * time.Second},
 	} {
@@ -85,6 +87,10 @@ func TestTableBelievesTheLatestAndForgets(t *testing.T) {
 		clone := Hint{ID: "self", Address: at(3)}
 		table.setMember("self-old", Hint{ID: "self", Address: at(1)})
 		table.hear(clone, 4*time.Second)
+		table.hear(blank, 8*time.Second)
+		after(0, blank, clone)
+		table.setMember("a-1", voter)
+		after(0, voter, clone)
 		table.hear(blank, 8*time.Second)
 		after(0, blank, clone)
 		table.setMember("a-1", voter)

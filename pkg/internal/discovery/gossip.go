@@ -98,8 +98,9 @@ func (s *shared) stayJoined(ctx context.Context, list *memberlist.Memberlist, ow
 			go func() { _, _ = list.Join([]string{netip.AddrPortFrom(address, cluster.GossipPort).String()}) }()
 		}
 		if len(due) > 0 {
-			watch.Wait(ctx, roundPause)
-			pause -= roundPause
+			rest := amongOthers(roundPause, hints)
+			watch.Wait(ctx, rest)
+			pause -= rest
 		}
 		if !watch.Wait(ctx, pause, standingChanged, hintsChanged, contactsChanged, gossipingChanged) {
 			return

@@ -38,6 +38,9 @@ type Hint struct {
 	FullToken bool
 }
 
+// IsVoter reports whether the node claims to vote.
+func (h Hint) IsVoter() bool { return h.Standing == Voter }
+
 const (
 	retry           = time.Second
 	contactsTimeout = 5 * time.Second

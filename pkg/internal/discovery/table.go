@@ -47,6 +47,7 @@ type table struct {
 	order      uint64
 	heard      map[place]sighting
 	members    map[string]sighting // by name in gossip
+	published  map[place]sighting
 	strange    map[netip.Addr]time.Time
 	nextExpiry time.Time
 }
@@ -70,15 +71,19 @@ func (t *table) setOwnAddress(address netip.Addr) {
 }
 
 func (t *table) hear(hint Hint, lifetime time.Duration) {
-	t.edit(func() {
-		_, known := t.heard[hint.place()]
-		if hint.place() == t.self || !known && len(t.heard) >= maxHeard {
-			return
-		}
-		t.order++
-		t.heard[hint.place()] = sighting{hint: hint, order: t.order, expires: t.expiryIn(min(lifetime, maxLifetime))}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, known := t.heard[hint.place()]
+	if hint.place() == t.self || !known && len(t.heard) >= maxHeard {
+		return
+	}
+	t.order++
+	t.heard[hint.place()] = sighting{hint: hint, order: t.order, expires: t.expiryIn(min(lifetime, maxLifetime))}
+	// Nearly every beacon is a repetition, and publishing sorts them all.
+	if _, strange := t.strange[hint.Address]; strange || t.published[hint.place()].hint != hint {
 		delete(t.strange, hint.Address)
-	})
+		t.publish()
+	}
 }
 
 func (t *table) hearStranger(address netip.Addr) {
@@ -148,6 +153,7 @@ func (t *table) publish() {
 		}
 	}
 	delete(latest, t.self)
+	t.published = latest
 	var hints []Hint
 	for _, s := range latest {
 		hints = append(hints, s.hint)

@@ -25,6 +25,8 @@ type Surroundings struct {
 	Sightings []Sighting
 	// Unanswered counts the addresses whose first call is still under way.
 	Unanswered int
+	// Narrowed is true while blank machines are left out. No cluster may be founded on such a view.
+	Narrowed bool
 }
 
 // Trusted returns the sightings of nodes that answer and have the full token.
