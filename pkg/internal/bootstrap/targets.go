@@ -29,7 +29,7 @@ const rumourPatience = time.Minute
 
 // votersFirst keeps newcomers from all dialling each other, which would drown their calls to the cluster.
 func (v surveyView) votersFirst() bool {
-	return len(v.hints) > discovery.Crowd && slices.ContainsFunc(v.hints, discovery.Hint.IsVoter) && v.rumourAge < rumourPatience
+	return discovery.IsCrowdWithVoter(v.hints) && v.rumourAge < rumourPatience
 }
 
 // surveyTargets keeps the traffic in proportion to the cluster: only blank

@@ -37,18 +37,23 @@ const (
 	sendTimeout      = 100 * time.Millisecond
 )
 
-// Crowd is the number of nodes above which each holds back, so that a LAN's total stays level.
-const Crowd = 10
+// crowd is the number of nodes above which each holds back, so that a LAN's total stays level.
+const crowd = 10
+
+// IsCrowdWithVoter reports whether the hints are many, and one claims to vote.
+func IsCrowdWithVoter(hints []Hint) bool {
+	return len(hints) > crowd && slices.ContainsFunc(hints, Hint.IsVoter)
+}
 
 func amongOthers(period time.Duration, hints []Hint) time.Duration {
-	return period * time.Duration(max(Crowd, len(hints)+1)) / Crowd
+	return period * time.Duration(max(crowd, len(hints)+1)) / crowd
 }
 
 // schedule returns the next beacon's kind and the pause after it, given how
 // long the node has had its address and standing.
 func schedule(standing Standing, age time.Duration, hints []Hint) (beacon.Kind, time.Duration) {
 	if age < newsTime {
-		if len(hints) > Crowd && slices.ContainsFunc(hints, Hint.IsVoter) {
+		if IsCrowdWithVoter(hints) {
 			return beacon.Tell, fastPeriod // Asking again would have the whole crowd answer.
 		}
 		return beacon.Ask, fastPeriod
