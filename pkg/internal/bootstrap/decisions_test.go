@@ -138,6 +138,12 @@ func TestACrowdTriesTheVotersFirst(t *testing.T) {
 			t.Errorf("%s: follows %d machines, want %d", name, len(got), test.want)
 		}
 	}
+
+	dialledEarly := seeing(machine("x", blank), machine("l", leads))
+	got := surveyTargets(surveyView{self: machine("z", blank).Report, hints: slices.Concat(crowd, voter), around: dialledEarly})
+	if want := []netip.Addr{ip("l"), ip("v")}; !slices.Equal(got, want) {
+		t.Errorf("after hearing of a voter it follows %v, want %v", got, want)
+	}
 }
 
 func TestJudgeMove(t *testing.T) {

@@ -46,9 +46,14 @@ func surveyTargets(v surveyView) []netip.Addr {
 	clusterSeen := v.self.ClusterID != ""
 	if !v.inTouch {
 		targets = append(targets, v.doors...)
+		// A crowd lets go of those that it dialled before it heard of a voter.
+		crowded := discovery.IsCrowdWithVoter(v.hints)
 		for _, seen := range v.around.Trusted() {
 			// Without gossip, a door may be the only way to learn where the leader is.
-			targets = append(append(targets, seen.Address), seen.Contacts...)
+			targets = append(targets, seen.Contacts...)
+			if !crowded || seen.Leads {
+				targets = append(targets, seen.Address)
+			}
 			clusterSeen = clusterSeen || seen.ClusterID != ""
 		}
 	}

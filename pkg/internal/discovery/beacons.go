@@ -37,22 +37,10 @@ const (
 	sendTimeout      = 100 * time.Millisecond
 )
 
-// crowd is the number of nodes above which each holds back, so that a LAN's total stays level.
-const crowd = 10
-
-// IsCrowdWithVoter reports whether the hints are many, and one claims to vote.
-func IsCrowdWithVoter(hints []Hint) bool {
-	return len(hints) > crowd && slices.ContainsFunc(hints, Hint.IsVoter)
-}
-
-func amongOthers(period time.Duration, hints []Hint) time.Duration {
-	return period * time.Duration(max(crowd, len(hints)+1)) / crowd
-}
-
 // schedule returns the next beacon's kind and the pause after it, given how
 // long the node has had its address and standing.
 func schedule(standing Standing, age time.Duration, hints []Hint) (beacon.Kind, time.Duration) {
-	if age < newsTime {
+	if age < newsTime && !holdsBack(standing, hints) {
 		if IsCrowdWithVoter(hints) {
 			return beacon.Tell, fastPeriod // Asking again would have the whole crowd answer.
 		}
@@ -180,7 +168,7 @@ func (s *beaconSocket) take(datagram []byte, from netip.Addr) bool {
 		return false
 	}
 	s.table.hear(Hint{ID: b.ID, Address: b.Address, Standing: Standing(b.Standing), FullToken: b.FullToken}, b.Lifetime)
-	return b.Kind == beacon.Ask
+	return b.Kind == beacon.Ask && !holdsBack(s.Standing.Get(), s.Hints.Get())
 }
 
 func (s *beaconSocket) encode(kind beacon.Kind) ([]byte, error) {

@@ -27,12 +27,32 @@ func TestSchedule(t *testing.T) {
 		{Blank, time.Hour, nil, beacon.Ask, 2 * time.Second},
 		{Voter, 0, voter, beacon.Ask, 500 * time.Millisecond},
 		{Blank, 0, slices.Repeat([]Hint{{}}, 99), beacon.Ask, 500 * time.Millisecond},
-		{Member, 0, slices.Repeat(voter, 99), beacon.Tell, 500 * time.Millisecond},
+		{Voter, 0, slices.Repeat(voter, 99), beacon.Tell, 500 * time.Millisecond},
+		{Member, 0, slices.Repeat(voter, 99), beacon.Tell, 50 * time.Second},
 		{Voter, time.Hour, voter, beacon.Tell, 5 * time.Second},
 		{Member, time.Hour, slices.Repeat(voter, 99), beacon.Tell, 50 * time.Second},
 	} {
 		if kind, period := schedule(test.standing, test.age, test.hints); kind != test.kind || period != test.period {
 			t.Errorf("%+v: got kind %d every %s", test, kind, period)
+		}
+	}
+}
+
+func TestACrowdEntersGossipByTheVoters(t *testing.T) {
+	voter, contacts := []Hint{{Address: at(1), Standing: Voter}}, []netip.Addr{at(9)}
+	others := slices.Repeat([]Hint{{Address: at(2), Standing: Member}}, 20)
+	for name, test := range map[string]struct {
+		standing Standing
+		hints    []Hint
+		want     []netip.Addr
+	}{
+		"a few machines":      {Blank, slices.Concat(voter, others[:2]), []netip.Addr{at(1), at(2), at(9)}},
+		"a crowd, no voter":   {Blank, others, []netip.Addr{at(2), at(9)}},
+		"blank in a crowd":    {Blank, slices.Concat(voter, others), nil},
+		"a member in a crowd": {Member, slices.Concat(voter, others), []netip.Addr{at(1), at(9)}},
+	} {
+		if got := slices.Compact(gossipEntries(test.standing, test.hints, contacts)); !slices.Equal(got, test.want) {
+			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
 	}
 }

@@ -26,6 +26,8 @@ const (
 	// One join brings the whole list, so a newcomer need not dial all it hears.
 	joinsPerRound = 3
 	roundPause    = 250 * time.Millisecond
+	// sizingUp lets beacons show a blank node whether it is in a crowd.
+	sizingUp = time.Second
 
 	// A member's metadata is: version, standing, flags.
 	metaVersion   = 1
@@ -49,7 +51,8 @@ func (s *shared) gossip(ctx context.Context, link network.Link) error {
 	config.Logger = slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug)
 	// Nothing urgent hangs on gossip, so it runs slower than the library's default.
 	config.GossipInterval = gossipInterval
-	config.ProbeInterval, config.ProbeTimeout = 2*time.Second, time.Second
+	// A busy node that is suspected must refute it to all, which makes the others busy.
+	config.ProbeInterval, config.ProbeTimeout = 4*time.Second, 3*time.Second
 	config.SuspicionMaxTimeoutMult = 3
 	config.PushPullInterval = time.Minute
 	config.TCPTimeout = 5 * time.Second
@@ -74,6 +77,9 @@ func (s *shared) gossip(ctx context.Context, link network.Link) error {
 // also mends a split, and spreads changes of this node's standing.
 func (s *shared) stayJoined(ctx context.Context, list *memberlist.Memberlist, own netip.Addr, told Standing) {
 	attempts := joinAttempts{}
+	if told == Blank {
+		watch.Wait(ctx, sizingUp)
+	}
 	for {
 		standing, standingChanged := s.Standing.Watch()
 		hints, hintsChanged := s.Hints.Watch()
@@ -85,11 +91,7 @@ func (s *shared) stayJoined(ctx context.Context, list *memberlist.Memberlist, ow
 			_ = list.UpdateNode(time.Millisecond)
 		}
 
-		var missing []netip.Addr
-		for _, hint := range hints {
-			missing = append(missing, hint.Address)
-		}
-		missing = slices.DeleteFunc(append(missing, contacts...), func(address netip.Addr) bool {
+		missing := slices.DeleteFunc(gossipEntries(standing, hints, contacts), func(address netip.Addr) bool {
 			return address == own || slices.Contains(gossiping, address)
 		})
 		due, pause := attempts.next(time.Now(), missing)

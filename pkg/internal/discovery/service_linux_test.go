@@ -33,6 +33,7 @@ func TestNodesAreFoundAndForgotten(t *testing.T) {
 		c.sees(a, b)
 		t.Logf("a newcomer saw both others %s after it was plugged in", time.Since(started))
 		a.sees(b, c)
+		time.Sleep(3 * sizingUp) // It is in gossip by then, which is the slower to forget.
 		netnstest.Must(t, c.process.Kill())
 		started = time.Now()
 		a.sees(b)
