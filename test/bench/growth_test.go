@@ -19,7 +19,7 @@ import (
 
 // Traffic is counted for a while, once the news of the newcomers has spread.
 const (
-	spreading = 20 * time.Second
+	spreading = time.Minute
 	counting  = 20 * time.Second
 )
 
@@ -37,11 +37,24 @@ func (g growth) record(t *testing.T, name string) {
 	record(t, figure{name: name + ".leaderMemory", unit: "MB"}, ours, g.leaderMemory/megabyte)
 }
 
+// shield gives a voter the CPU share of a hundred machines. It would have processors of its own,
+// and with an equal share of the host's, its etcd misses every heartbeat.
+func shield(t *testing.T, voter meter) {
+	file, weight := voter.root+"/sys/fs/cgroup/cpu.weight", "10000"
+	if _, err := os.Stat(file); err != nil {
+		file, weight = voter.root+"/sys/fs/cgroup/cpu/cpu.shares", "102400"
+	}
+	labtest.Must(t, os.WriteFile(file, []byte(weight), 0))
+}
+
 func TestGrowthByRealDaemons(t *testing.T) {
 	overlay := t.TempDir()
 	c := labtest.Up(t, "3", labtest.Overlay(overlay), withoutAddons)
 	c.Timeout = 4 * time.Minute
 	leader := newMeter(t, c, c.Holder())
+	for _, voter := range c.Nodes() {
+		shield(t, newMeter(t, c, voter))
+	}
 	// A daemon starts no kubelet until containerd answers. The voters have booted without this.
 	dropIn := filepath.Join(overlay, "usr/lib/systemd/system/containerd.service.d")
 	labtest.Must(t, os.MkdirAll(dropIn, 0o755))
