@@ -8,5 +8,5 @@ name=$(basename "$OUTPUT")
 
 tool qemu-img convert -f raw -O qcow2 "$name.raw" "$name.partial"
 mv "$name.partial" "$name.qcow2"
-tool xz --threads=0 -3 --stdout "$name.raw" >"$name.partial"
+tool xz --threads=0 -9 --stdout "$name.raw" >"$name.partial"
 mv "$name.partial" "$name.raw.xz"
