@@ -29,9 +29,10 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	}
 }
 
-func openSample(t *testing.T, sample string) {
-	sample, err := filepath.Abs(sample)
-	labtest.Must(t, err)
+func openSample(t *testing.T, original string) {
+	// The commands leave a note beside the seed.
+	sample := t.TempDir()
+	labtest.Must(t, os.CopyFS(sample, os.DirFS(original)))
 	files, err := os.ReadFile(filepath.Join(sample, "nodeinit.tar.gz"))
 	labtest.Must(t, err)
 	c := labtest.Up(t, "1", labtest.LeaveOff())
