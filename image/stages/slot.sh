@@ -10,6 +10,7 @@ built=${SOURCE_DATE_EPOCH:-$(date +%s)}
 cd "$WORK"
 rm -rf boot boot.img root.img
 
+# LZ4 is quick to read on a small CPU, though it leaves the download's xz little to gain.
 tool mkfs.erofs --quiet -b 4096 -z lz4hc -C 65536 -T "$built" root.img root
 size=$(stat --format=%s root.img)
 tool veritysetup format --no-superblock --salt=- --hash=sha256 --data-block-size=4096 --hash-block-size=4096 \
