@@ -15,7 +15,8 @@ import (
 // Flushing the database as well costs many times the bytes, and an idle cluster writes
 // only heartbeats, so those may wait. The rest may not: `recover` reads the database alone.
 const (
-	heartbeatFlushPeriod = 10 * time.Second
+	// etcd also flushes whenever an API server's lease expires, every 10 s for each. A period near that would only add writes.
+	heartbeatFlushPeriod = time.Minute
 	// flushPeriod is etcd's default.
 	flushPeriod = 100 * time.Millisecond
 )
