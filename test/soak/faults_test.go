@@ -41,10 +41,10 @@ ip route del $route || absent`
 // A node with a frozen disk cannot be powered off, so a unit thaws it even if the test is killed.
 const freezeScript = `
 findmnt --noheadings --output SOURCE --mountpoint /var | grep -q '^/dev/loop' || { echo '/var is not a disk of the lab'; exit 1; }
-systemd-run --quiet --collect --unit soak-thaw --service-type exec --property DefaultDependencies=no sh -c 'sleep 45; fsfreeze --unfreeze /var'
+systemd-run --quiet --collect --unit %s --service-type exec --property DefaultDependencies=no sh -c 'sleep 45; fsfreeze --unfreeze /var'
 fsfreeze --freeze /var`
 
-const thawScript = `fsfreeze --unfreeze /var; systemctl stop soak-thaw`
+const thawScript = `fsfreeze --unfreeze /var; systemctl stop %s`
 
 // etcd is stopped first, so that it cannot write over the damage.
 const corruptScript = `
@@ -135,7 +135,9 @@ func (s *soak) inject(f fault, node string) (undo func(), err error) {
 	case restartNetworkd:
 		return nothing, s.script(node, "systemctl is-active systemd-networkd || absent; systemctl restart systemd-networkd")
 	case stallDisk:
-		return run(thawScript), s.script(node, freezeScript)
+		// The unit of an earlier stall can stay loaded for a moment after it has stopped.
+		unit := fmt.Sprint("soak-thaw-", s.faults)
+		return run(fmt.Sprintf(thawScript, unit)), s.script(node, fmt.Sprintf(freezeScript, unit))
 	case reflash:
 		s.c.Reflash(node)
 		return nothing, nil
