@@ -27,6 +27,7 @@ func TestThreeBlankMachinesBecomeAUsableCluster(t *testing.T) {
 	step("the operator's commands find it", checkCommands)
 	step("TLS verifies for every way to the API", checkAPICertificates)
 	step("DNS and Services work with no worker and no upstream", checkPodNetwork)
+	step("DNS serves the user's own zones", checkCustomDNS)
 	step("logs, exec and port-forward work", checkKubeletAccess)
 	step("the aggregation layer works", checkAggregation)
 	step("etcd takes only the control CA and holds Secrets encrypted", checkEtcd)
@@ -97,6 +98,16 @@ func checkPodNetwork(t *testing.T, c *labtest.Cluster) {
 	labtest.Fails(t, "an outside name, which must fail at once and not hang", err, "can't find outside.example")
 	// The client has no route to pods, so an answer shows that they are masqueraded.
 	c.Kubectl("exec", "one", "--", "ping", "-c1", "-W5", lab.ClientAddress)
+}
+
+func checkCustomDNS(_ *testing.T, c *labtest.Cluster) {
+	c.Kubectl("-n", "kube-system", "create", "configmap", "coredns-custom",
+		"--from-literal=home.server=home.test {\n hosts {\n "+lab.ClientAddress+" nas.home.test\n }\n}\n")
+	// Running servers would take up to two minutes to see the new file.
+	c.Kubectl("-n", "kube-system", "delete", "pods", "-l", "k8s-app=kube-dns", "--wait=false")
+	c.WaitKubectl("found", "exec", "one", "--", "sh", "-c",
+		"timeout 3 nslookup -type=a nas.home.test. | grep -qw "+lab.ClientAddress+" && echo found")
+	c.ExpectReach("one", "two")
 }
 
 func checkKubeletAccess(t *testing.T, c *labtest.Cluster) {
