@@ -83,3 +83,22 @@ func TestReplacementResumesAfterTheSpareAndTheLeaderDie(t *testing.T) {
 	c.WaitReady()
 	c.Expect("greeting", "hello")
 }
+
+// The leader's etcd takes a working peer for inactive when a send to the peer's old address fails
+// late. A peer that it cannot dial, but that dials it, has the same effect without the race.
+func TestVoterIsReplacedThoughTheLeaderDoubtsAWorkingPeer(t *testing.T) {
+	c := labtest.Up(t, "4", labtest.Set("replaceAfter=10s"))
+	voters, leader := labtest.Voters(c.Status()), c.Holder()
+	followers := slices.DeleteFunc(voters, func(name string) bool { return name == leader })
+	doubted, dead := followers[0], followers[1]
+
+	filter(c, leader, "inet", "output", fmt.Sprintf("ip daddr %s tcp dport 2380 tcp flags syn / syn,ack reject with tcp reset", c.Machine(doubted).Address))
+	sh(c, doubted, "systemctl restart nodeinit-etcd")
+	c.WaitExec(doubted, "ss -Htn state established dst "+fmt.Sprint(c.Machine(leader).Address)+":2380 | grep -q .")
+	c.Off(dead)
+
+	c.WaitVoters(c.Nodes(dead)...)
+	// Had the lead moved, another member would have been asked anyway.
+	labtest.Equal(t, "the leader", c.Holder(), leader)
+	sh(c, leader, "journalctl -u nodeinit-etcd | grep -q 'rejecting member add request'")
+}

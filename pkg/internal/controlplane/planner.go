@@ -36,6 +36,8 @@ type planner struct {
 	members     map[uint64]memberHistory
 	evicted     map[cluster.NodeID]time.Time
 	lastFailure string
+	// refusedSince is when the present run of failed steps began.
+	refusedSince time.Time
 	// changed is true from a change of members until the registry counts it.
 	changed bool
 }
@@ -75,13 +77,18 @@ func (p *planner) step(ctx context.Context) bool {
 	}
 	p.health.Set(step.Condition)
 	if step.Action == membership.None {
+		p.refusedSince = time.Time{}
 		return view.Settled < planPeriod || slices.ContainsFunc(view.Members, func(m membership.Member) bool { return m.Learner })
 	}
 
 	// etcd refuses steps for a few seconds after a peer connects, so a failure is no news twice.
-	if err := p.apply(ctx, step, view); err == nil {
+	if p.refusedSince.IsZero() {
+		p.refusedSince = time.Now()
+	}
+	voter := judge(time.Since(p.refusedSince), p.otherVoters(current.members, step.Member))
+	if err := p.apply(ctx, step, view, voter); err == nil {
 		slog.Info(step.Reason, "step", step.Action.String())
-		p.lastFailure = ""
+		p.lastFailure, p.refusedSince = "", time.Time{}
 		if step.Action != membership.MoveLeader {
 			p.changed = true
 			p.noteChange()
@@ -93,6 +100,16 @@ func (p *planner) step(ctx context.Context) bool {
 	return true
 }
 
+// otherVoters returns the addresses of the voters that are up, but for this node and the subject of a step.
+func (p *planner) otherVoters(members []peer.Member, subject uint64) (addresses []netip.Addr) {
+	for _, m := range members {
+		if !m.Learner && m.Node != p.office.self && m.ID != subject && p.members[m.ID].up {
+			addresses = append(addresses, m.Address)
+		}
+	}
+	return addresses
+}
+
 // noteChange advances the lineage, by which nodes tell this leader from a stale copy of it.
 func (p *planner) noteChange() {
 	p.changed = p.changed && p.office.amend(func(r datastore.Registry) datastore.Change {
@@ -101,11 +118,11 @@ func (p *planner) noteChange() {
 	}) != nil
 }
 
-func (p *planner) apply(ctx context.Context, step membership.Step, view membership.View) error {
+func (p *planner) apply(ctx context.Context, step membership.Step, view membership.View, voter netip.Addr) error {
 	store := p.office.store
 	switch step.Action {
 	case membership.AddLearner:
-		return store.AddLearner(ctx, step.Node)
+		return store.AddLearner(ctx, voter, step.Node)
 	case membership.Promote:
 		return store.Promote(ctx, step.Member)
 	case membership.MoveLeader:
@@ -121,7 +138,7 @@ func (p *planner) apply(ctx context.Context, step membership.Step, view membersh
 		if slices.ContainsFunc(view.Members, func(m membership.Member) bool { return m.ID == step.Member && m.Learner && !m.CaughtUp }) {
 			p.evicted[step.Node] = time.Now()
 		}
-		return store.Remove(ctx, step.Member)
+		return store.Remove(ctx, voter, step.Member)
 	default:
 		return nil
 	}

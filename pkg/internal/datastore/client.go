@@ -33,6 +33,9 @@ const flowWindow = 4 << 20
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
+// Local returns the address of this node's member.
+func Local() netip.Addr { return loopback }
+
 // Client talks to this node's member, and to others where a method takes an address.
 type Client struct {
 	tls *tls.Config
@@ -131,9 +134,9 @@ func (c *Client) Members(ctx context.Context) ([]peer.Member, error) {
 	return members, nil
 }
 
-// AddLearner gives a node a new seat, without a vote.
-func (c *Client) AddLearner(ctx context.Context, node cluster.NodeID) error {
-	_, err := call(ctx, c, loopback, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberAddResponse, error) {
+// AddLearner asks the voter at an address to give a node a new seat, without a vote.
+func (c *Client) AddLearner(ctx context.Context, voter netip.Addr, node cluster.NodeID) error {
+	_, err := call(ctx, c, voter, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberAddResponse, error) {
 		return etcd.MemberAddAsLearner(ctx, []string{peerURL(NewPeerName(node))})
 	})
 	return err
@@ -147,9 +150,9 @@ func (c *Client) Promote(ctx context.Context, member uint64) error {
 	return err
 }
 
-// Remove ends a membership.
-func (c *Client) Remove(ctx context.Context, member uint64) error {
-	_, err := call(ctx, c, loopback, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberRemoveResponse, error) {
+// Remove asks the voter at an address to end a membership.
+func (c *Client) Remove(ctx context.Context, voter netip.Addr, member uint64) error {
+	_, err := call(ctx, c, voter, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberRemoveResponse, error) {
 		return etcd.MemberRemove(ctx, member)
 	})
 	return err
