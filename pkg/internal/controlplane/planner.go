@@ -81,11 +81,11 @@ func (p *planner) step(ctx context.Context) bool {
 		return view.Settled < planPeriod || slices.ContainsFunc(view.Members, func(m membership.Member) bool { return m.Learner })
 	}
 
-	// etcd refuses steps for a few seconds after a peer connects, so a failure is no news twice.
 	if p.refusedSince.IsZero() {
 		p.refusedSince = time.Now()
 	}
 	voter := judge(time.Since(p.refusedSince), p.otherVoters(current.members, step.Member))
+	// etcd refuses steps for a few seconds after a peer connects, so a failure is no news twice.
 	if err := p.apply(ctx, step, view, voter); err == nil {
 		slog.Info(step.Reason, "step", step.Action.String())
 		p.lastFailure, p.refusedSince = "", time.Time{}
