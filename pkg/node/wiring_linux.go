@@ -235,8 +235,8 @@ func (d *daemon) controlPlane(server *management.Server) ([]runner, error) {
 	server.Leader = &controlplane.Leader{
 		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow,
 		FirstSettings: func() cluster.Settings { return bootstrap.FirstSettings(d.seed.Config, d.link.Get().Networks) },
-		Self:          &d.self, Etcd: &d.etcd, Health: d.board.Reporter(), DataHealth: d.board.Reporter(), RolloutHealth: d.board.Reporter(),
-		Surroundings: &d.surroundings, Stale: &stale,
+		Self:          &d.self, Etcd: &d.etcd, Surroundings: &d.surroundings, Stale: &stale,
+		Health: d.board.Reporter(), StepHealth: d.board.Reporter(), DataHealth: d.board.Reporter(), RolloutHealth: d.board.Reporter(),
 	}
 	founder := &bootstrap.Founder{Home: home, Seed: d.seed.Config, Self: &d.self, Link: &d.link, Surroundings: &d.surroundings, Health: d.board.Reporter()}
 	server.Rescue = &controlplane.Rescue{

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -84,21 +85,57 @@ func TestReplacementResumesAfterTheSpareAndTheLeaderDie(t *testing.T) {
 	c.Expect("greeting", "hello")
 }
 
-// The leader's etcd takes a working peer for inactive when a send to the peer's old address fails
-// late. A peer that it cannot dial, but that dials it, has the same effect without the race.
+// doubt has a voter's etcd take a working peer for inactive, as it does when a send to the peer's old
+// address fails late. A peer that it cannot dial, but that dials it, has that effect without the race.
+func doubt(c *labtest.Cluster, voter, doubted string) (undo func()) {
+	return filter(c, voter, "inet", "output", fmt.Sprintf("ip daddr %s tcp dport 2380 tcp flags syn / syn,ack reject with tcp reset", c.Machine(doubted).Address))
+}
+
+// reconnect ends a follower's links, which a filter of new connections leaves alone.
+func reconnect(c *labtest.Cluster, follower, to string) {
+	sh(c, follower, "systemctl restart nodeinit-etcd")
+	c.WaitExec(follower, fmt.Sprintf("ss -Htn state established dst %s:2380 | grep -q .", c.Machine(to).Address))
+}
+
 func TestVoterIsReplacedThoughTheLeaderDoubtsAWorkingPeer(t *testing.T) {
 	c := labtest.Up(t, "4", labtest.Set("replaceAfter=10s"))
 	voters, leader := labtest.Voters(c.Status()), c.Holder()
 	followers := slices.DeleteFunc(voters, func(name string) bool { return name == leader })
 	doubted, dead := followers[0], followers[1]
 
-	filter(c, leader, "inet", "output", fmt.Sprintf("ip daddr %s tcp dport 2380 tcp flags syn / syn,ack reject with tcp reset", c.Machine(doubted).Address))
-	sh(c, doubted, "systemctl restart nodeinit-etcd")
-	c.WaitExec(doubted, "ss -Htn state established dst "+fmt.Sprint(c.Machine(leader).Address)+":2380 | grep -q .")
+	doubt(c, leader, doubted)
+	reconnect(c, doubted, leader)
 	c.Off(dead)
 
 	c.WaitVoters(c.Nodes(dead)...)
 	// Had the lead moved, another member would have been asked anyway.
 	labtest.Equal(t, "the leader", c.Holder(), leader)
 	sh(c, leader, "journalctl -u nodeinit-etcd | grep -q 'rejecting member add request'")
+}
+
+func TestStatusTellsOfALearnerThatEveryVoterRefuses(t *testing.T) {
+	c := labtest.Up(t, "3", labtest.Set("controlPlanes=5"))
+	leader := c.Holder()
+	one, other := c.Nodes(leader)[0], c.Nodes(leader)[1]
+
+	ring := []func(){doubt(c, leader, one), doubt(c, one, other), doubt(c, other, leader)}
+	reconnect(c, one, leader)
+	reconnect(c, other, one)
+	c.Add("2", labtest.NoWait())
+
+	c.WaitCondition(c.Holder(), "VotersStuck", "add learner")
+	c.WaitVoters(leader, one, other)
+	c.Put("greeting", "hello")
+
+	for _, undo := range ring {
+		undo()
+	}
+	c.WaitVoters(c.Nodes()...)
+	c.WaitStatus("the condition ends", func(status api.Status) error {
+		if slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.Has("VotersStuck") }) {
+			return errors.New("a node still has VotersStuck")
+		}
+		return nil
+	})
+	c.Expect("greeting", "hello")
 }

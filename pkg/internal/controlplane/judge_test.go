@@ -1,11 +1,15 @@
 package controlplane
 
 import (
+	"errors"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/membership"
 )
 
 func TestOtherVotersJudgeInTurnOnceRefusalsLast(t *testing.T) {
@@ -19,5 +23,22 @@ func TestOtherVotersJudgeInTurnOnceRefusalsLast(t *testing.T) {
 	}
 	if got := judge(judgeTurn, nil); got != datastore.Local() {
 		t.Errorf("a lone voter asks %s", got)
+	}
+}
+
+func TestRefusalIsAConditionOnlyOnceItLasts(t *testing.T) {
+	refusal := errors.New("etcdserver: unhealthy cluster")
+	step := membership.Step{Action: membership.AddLearner, Reason: "n4 is the best machine for a seat"}
+	if got := judgeRefusal(stuckAfter-1, step, refusal); got != (health.Condition{}) {
+		t.Errorf("a short refusal gives %+v", got)
+	}
+	got := judgeRefusal(stuckAfter, step, refusal)
+	want := `n4 is the best machine for a seat, but the step "add learner" keeps failing: etcdserver: unhealthy cluster`
+	if got.Code != health.VotersStuck || got.Cause != want || !strings.Contains(got.Remedy, "2380") {
+		t.Errorf("a lasting refusal gives %+v", got)
+	}
+	step.Action = membership.MoveLeader
+	if got := judgeRefusal(stuckAfter, step, refusal); got.Code != health.VotersStuck || strings.Contains(got.Remedy, "2380") {
+		t.Errorf("an heir that cannot serve gives %+v", got)
 	}
 }

@@ -30,10 +30,10 @@ type Leader struct {
 	// FirstSettings returns the settings to found with.
 	FirstSettings func() cluster.Settings
 	// FollowClock is told how far ahead the clock of a node with NTP is.
-	FollowClock                       func(offset time.Duration) time.Duration
-	Self                              *watch.Value[peer.Report]
-	Etcd                              *watch.Value[datastore.Status]
-	Health, DataHealth, RolloutHealth *health.Reporter
+	FollowClock                                   func(offset time.Duration) time.Duration
+	Self                                          *watch.Value[peer.Report]
+	Etcd                                          *watch.Value[datastore.Status]
+	Health, StepHealth, DataHealth, RolloutHealth *health.Reporter
 	// KeepBackup takes a backup onto this node's disk, and returns its path.
 	KeepBackup   func(context.Context) (string, error)
 	Surroundings *watch.Value[peer.Surroundings]
@@ -82,7 +82,8 @@ func (l *Leader) lead(ctx context.Context) error {
 	duties, ctx := errgroup.WithContext(ctx)
 	audit := &auditor{office: o, health: l.DataHealth}
 	duties.Go(func() error { return audit.run(ctx) })
-	duties.Go(func() error { return (&planner{office: o, etcd: l.Etcd, health: l.Health, audit: audit}).run(ctx) })
+	plan := &planner{office: o, etcd: l.Etcd, health: l.Health, stepHealth: l.StepHealth, audit: audit}
+	duties.Go(func() error { return plan.run(ctx) })
 	duties.Go(func() error { return l.watchForLaterState(ctx, o) })
 	duties.Go(func() error { return o.keepNodeObjects(ctx) })
 	duties.Go(func() error { return l.rollOut(ctx, o) })

@@ -30,8 +30,9 @@ const (
 type planner struct {
 	office *office
 	etcd   *watch.Value[datastore.Status]
-	health *health.Reporter
 	audit  *auditor
+	// health tells of missing voters, and stepHealth of a step that stays refused.
+	health, stepHealth *health.Reporter
 
 	members     map[uint64]memberHistory
 	evicted     map[cluster.NodeID]time.Time
@@ -48,6 +49,7 @@ type memberHistory struct {
 }
 
 func (p *planner) run(ctx context.Context) error {
+	defer p.stepHealth.Clear()
 	p.members, p.evicted = map[uint64]memberHistory{}, map[cluster.NodeID]time.Time{}
 	for {
 		_, news := p.office.news.Watch()
@@ -77,7 +79,7 @@ func (p *planner) step(ctx context.Context) bool {
 	}
 	p.health.Set(step.Condition)
 	if step.Action == membership.None {
-		p.refusedSince = time.Time{}
+		p.endRefusals()
 		return view.Settled < planPeriod || slices.ContainsFunc(view.Members, func(m membership.Member) bool { return m.Learner })
 	}
 
@@ -85,19 +87,31 @@ func (p *planner) step(ctx context.Context) bool {
 		p.refusedSince = time.Now()
 	}
 	voter := judge(time.Since(p.refusedSince), p.otherVoters(current.members, step.Member))
+	if err := p.apply(ctx, step, view, voter); err != nil {
+		p.noteRefusal(step, err)
+		return true
+	}
+	slog.Info(step.Reason, "step", step.Action.String())
+	p.endRefusals()
+	if step.Action != membership.MoveLeader {
+		p.changed = true
+		p.noteChange()
+	}
+	return true
+}
+
+func (p *planner) noteRefusal(step membership.Step, err error) {
 	// etcd refuses steps for a few seconds after a peer connects, so a failure is no news twice.
-	if err := p.apply(ctx, step, view, voter); err == nil {
-		slog.Info(step.Reason, "step", step.Action.String())
-		p.lastFailure, p.refusedSince = "", time.Time{}
-		if step.Action != membership.MoveLeader {
-			p.changed = true
-			p.noteChange()
-		}
-	} else if err.Error() != p.lastFailure {
+	if err.Error() != p.lastFailure {
 		slog.Info("etcd refuses a step for now", "step", step.Action.String(), "reason", step.Reason, "error", err)
 		p.lastFailure = err.Error()
 	}
-	return true
+	p.stepHealth.Set(judgeRefusal(time.Since(p.refusedSince), step, err))
+}
+
+func (p *planner) endRefusals() {
+	p.lastFailure, p.refusedSince = "", time.Time{}
+	p.stepHealth.Clear()
 }
 
 // otherVoters returns the addresses of the voters that are up, but for this node and the subject of a step.

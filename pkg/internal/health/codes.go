@@ -52,6 +52,7 @@ const (
 	VIPInUse          Code = "VIPInUse"
 	VIPUnusable       Code = "VIPUnusable"
 	VoterDown         Code = "VoterDown"
+	VotersStuck       Code = "VotersStuck"
 	NodeSilent        Code = "NodeSilent"
 	APIServerNotReady Code = "APIServerNotReady"
 	DiscoveryFailing  Code = "DiscoveryFailing"
