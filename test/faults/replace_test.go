@@ -16,6 +16,12 @@ import (
 
 const replaceAfter = 20 * time.Second
 
+func threeVoters(c *labtest.Cluster) (leader, one, other string) {
+	leader = c.Holder()
+	followers := slices.DeleteFunc(labtest.Voters(c.Status()), func(name string) bool { return name == leader })
+	return leader, followers[0], followers[1]
+}
+
 func TestDeadVoterIsReplacedAndReturnsAsAWorker(t *testing.T) {
 	c := labtest.Up(t, "4", labtest.Set("replaceAfter="+replaceAfter.String()))
 	voters := labtest.Voters(c.Status())
@@ -52,10 +58,8 @@ func TestDeadVoterIsReplacedAndReturnsAsAWorker(t *testing.T) {
 
 func TestReplacementResumesAfterTheSpareAndTheLeaderDie(t *testing.T) {
 	c := labtest.Up(t, "5", labtest.Set("replaceAfter=5s"))
-	voters, leader := labtest.Voters(c.Status()), c.Holder()
-	spares := c.Nodes(voters...)
-	staying := slices.DeleteFunc(slices.Clone(voters), func(name string) bool { return name == leader })
-	dead, follower := staying[0], staying[1]
+	leader, dead, follower := threeVoters(c)
+	spares := c.Nodes(leader, dead, follower)
 	c.Put("greeting", "hello")
 
 	// A spare that cannot reach etcd stays a learner, which holds the plan between two steps.
@@ -99,9 +103,7 @@ func reconnect(c *labtest.Cluster, follower, to string) {
 
 func TestVoterIsReplacedThoughTheLeaderDoubtsAWorkingPeer(t *testing.T) {
 	c := labtest.Up(t, "4", labtest.Set("replaceAfter=10s"))
-	voters, leader := labtest.Voters(c.Status()), c.Holder()
-	followers := slices.DeleteFunc(voters, func(name string) bool { return name == leader })
-	doubted, dead := followers[0], followers[1]
+	leader, doubted, dead := threeVoters(c)
 
 	doubt(c, leader, doubted)
 	reconnect(c, doubted, leader)
@@ -111,6 +113,27 @@ func TestVoterIsReplacedThoughTheLeaderDoubtsAWorkingPeer(t *testing.T) {
 	// Had the lead moved, another member would have been asked anyway.
 	labtest.Equal(t, "the leader", c.Holder(), leader)
 	sh(c, leader, "journalctl -u nodeinit-etcd | grep -q 'rejecting member add request'")
+}
+
+func TestLiveVoterIsRemovedThoughTheLeaderDoubtsAWorkingPeer(t *testing.T) {
+	c := labtest.Up(t, "4")
+	leader, doubted, leaving := threeVoters(c)
+	c.Put("greeting", "hello")
+
+	doubt(c, leader, doubted)
+	reconnect(c, doubted, leader)
+	c.Eventually("the restarted voter counts for the quorum", func() error {
+		_, err := c.TryNodeinit("node", "remove", leaving, "--yes")
+		if err != nil {
+			labtest.Must(t, labtest.Holds(err.Error(), "bring back "+doubted))
+		}
+		return err
+	})
+
+	c.WaitVoters(c.Nodes(leaving)...)
+	labtest.Equal(t, "the leader", c.Holder(), leader)
+	sh(c, leader, "journalctl -u nodeinit-etcd | grep -q 'rejecting member remove request'")
+	c.Expect("greeting", "hello")
 }
 
 func TestStatusTellsOfALearnerThatEveryVoterRefuses(t *testing.T) {
