@@ -15,7 +15,9 @@ type board struct {
 	machine, memory string
 	// emulatedCPU is a model that is quick to emulate.
 	emulatedCPU string
-	seedDevice  string
+	// emulatorOptions follow the name of QEMU's emulator.
+	emulatorOptions string
+	seedDevice      string
 	// firmware lists where distributions keep the UEFI firmware.
 	firmware        []firmware
 	firmwarePackage string
@@ -45,6 +47,8 @@ var boards = map[string]board{
 		machine: "virt,highmem=off", memory: "1G", emulatedCPU: "cortex-a15", seedDevice: "virtio-blk-pci",
 		firmware:        []firmware{{"/usr/share/AAVMF/AAVMF32_CODE.fd", "/usr/share/AAVMF/AAVMF32_VARS.fd"}},
 		firmwarePackage: "qemu-efi-arm",
+		// A voter outgrows the default 1 GiB of translated code, all of which QEMU then throws away.
+		emulatorOptions: ",tb-size=2048",
 	},
 }
 
@@ -61,6 +65,8 @@ func (b board) arguments(accelerator string) []string {
 	cpu := b.emulatedCPU
 	if accelerator == kvm {
 		cpu = "host"
+	} else {
+		accelerator += b.emulatorOptions
 	}
 	return []string{
 		"-nodefaults", "-no-user-config", "-display", "none",
