@@ -117,7 +117,7 @@ func (c *Components) converge(ctx context.Context, self peer.Report, assignment 
 			Remedy: "The clocks are brought together within seconds. If this lasts, the machines' NTP servers disagree.",
 		}
 	}
-	c.followPace(c.Units.Configured(kube.APIServerUnit), self.APIReady)
+	c.followPace(ctx, c.Units.Configured(kube.APIServerUnit), self.APIReady)
 	specs, err := c.specs(ctx, self, assignment)
 	if err != nil {
 		return units.Condition(err)

@@ -1,16 +1,23 @@
 package controlplane
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/units"
 )
 
 // slowStart is several times what an API server takes to start on a small PC.
 const slowStart = 40 * time.Second
+
+// slowAPIServerWeight lies between etcd's and the default. With no more of a slow CPU than each of its
+// clients, the API server finishes no handshake before they give up and begin another.
+const slowAPIServerWeight = 600
 
 // pace tells a slow machine by how long its API server takes to start. The verdict
 // holds for the boot, since a change restarts the controllers.
@@ -35,8 +42,9 @@ func (p *pace) observe(now time.Time, started, ready bool) (becameSlow bool) {
 	return becameSlow
 }
 
-func (c *Components) followPace(started, ready bool) {
+func (c *Components) followPace(ctx context.Context, started, ready bool) {
 	if c.pace.observe(time.Now(), started, ready) {
-		slog.Info("this machine is slow, so its controllers get longer leases", "error", paceFile().Save(true))
+		err := errors.Join(c.Units.SetCPUWeight(ctx, kube.APIServerUnit, slowAPIServerWeight), paceFile().Save(true))
+		slog.Info("this machine is slow, so its API server gets more of the CPU and its controllers longer leases", "error", err)
 	}
 }

@@ -127,9 +127,6 @@ func (c ControlPlane) ControllerManager() units.Spec {
 		"--root-ca-file="+caCert,
 		"--service-account-private-key-file="+s.Add("service-account.key", c.Secrets.ServiceAccountKey),
 		"--use-service-account-credentials=true",
-		// No controller runs until all have their accounts, which takes 5 s at the default rate.
-		"--kube-api-qps=100",
-		"--kube-api-burst=200",
 		"--cluster-signing-kube-apiserver-client-cert-file="+caCert,
 		"--cluster-signing-kube-apiserver-client-key-file="+caKey,
 		"--cluster-signing-kubelet-client-cert-file="+caCert,
@@ -137,6 +134,10 @@ func (c ControlPlane) ControllerManager() units.Spec {
 		"--cluster-signing-kubelet-serving-cert-file="+s.Add("kubelet-ca.crt", c.Secrets.KubeletCA.Cert),
 		"--cluster-signing-kubelet-serving-key-file="+s.Add("kubelet-ca.key", c.Secrets.KubeletCA.Key),
 	)
+	if !c.Slow {
+		// No controller runs until all have their accounts, which takes 5 s at the default rate.
+		s.Args = append(s.Args, "--kube-api-qps=100", "--kube-api-burst=200")
+	}
 	return s
 }
 
@@ -167,6 +168,8 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 	if c.Slow {
 		// A controller that misses its lease exits, and its restart makes the machine slower still.
 		s.Args = append(s.Args, "--leader-elect-lease-duration=75s", "--leader-elect-renew-deadline=60s", "--leader-elect-retry-period=10s")
+		// So does one whose first request times out. That only asks for the front proxy's CA, and no proxy calls it.
+		s.Args = append(s.Args, "--authentication-tolerate-lookup-failure=true")
 	}
 	return s
 }

@@ -61,3 +61,18 @@ func TestFlagsThatPromisesRestOn(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowMachinesControllerManagerIsPatient(t *testing.T) {
+	for arg, whenSlow := range map[string]bool{
+		"--leader-elect-lease-duration=75s":             true,
+		"--authentication-tolerate-lookup-failure=true": true,
+		"--kube-api-qps=100":                            false,
+	} {
+		for _, slow := range []bool{false, true} {
+			plane := ControlPlane{Slow: slow, Issue: func(string, pki.Authority, pki.Leaf) pki.KeyPair { return pki.KeyPair{} }}
+			if has := slices.Contains(plane.ControllerManager().Args, arg); has != (slow == whenSlow) {
+				t.Errorf("slow is %t, and having %s is %t", slow, arg, has)
+			}
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+	godbus "github.com/godbus/dbus/v5"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/state"
 )
@@ -67,6 +68,17 @@ func (m *Manager) Keep(ctx context.Context, spec Spec, wanted bool) error {
 		return m.Stop(ctx, spec.Name)
 	}
 	return m.Ensure(ctx, spec)
+}
+
+// SetCPUWeight sets a unit's share of a busy CPU, for the rest of this boot. The default is 100.
+func (m *Manager) SetCPUWeight(ctx context.Context, name Name, weight uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	bus, err := m.connect()
+	if err == nil {
+		err = bus.SetUnitPropertiesContext(ctx, name.service(), true, dbus.Property{Name: "CPUWeight", Value: godbus.MakeVariant(weight)})
+	}
+	return err
 }
 
 // Configured reports whether the unit was started in this boot and not stopped since.

@@ -49,8 +49,9 @@ func (w *Worker) runNode(ctx context.Context, n kube.Node) (ready bool, _ health
 	w.missingSince = time.Time{}
 	cniConfig, _ := os.ReadFile(kube.CNIConfig)
 	if node.Spec.PodCIDR == "" {
-		// flannel waits for the range itself. Not so where it could hide a move from an earlier one.
-		if len(cniConfig) == 0 && !n.IsEdge() && hasAddress(node, n) {
+		// flannel waits for the range itself. Not so where it could hide a move from an earlier one,
+		// nor on a slow machine, where it would take the CPU from the controller manager that is starting.
+		if len(cniConfig) == 0 && w.Slowness <= 1 && !n.IsEdge() && hasAddress(node, n) {
 			if err := w.runNetwork(ctx, n, n.Flannel()); err != nil {
 				return false, units.Condition(err)
 			}
