@@ -104,19 +104,26 @@ func TestScheduledBackupFromS3RestoresOntoAWaitingMachine(t *testing.T) {
 	c.Background(s3.Command...)
 	c.Put("greeting", "hello")
 
-	// Once the newest from before the write has been rotated out, all that are left hold it.
-	local := func() []string { return strings.Fields(sh(c, "n1", "ls /var/lib/nodeinit/backups")) }
+	local := func() []string { return backupIDs(strings.Fields(sh(c, "n1", "ls /var/lib/nodeinit/backups"))) }
 	early := local()
-	var objects []string
-	c.Eventually("the disk and the bucket each hold two later backups", func() error {
-		objects = s3.Objects(t)
-		if now := local(); len(now) != 2 || len(objects) != 2 || slices.Contains(early, now[0]) || slices.Contains(early, filepath.Base(objects[0])) {
-			return fmt.Errorf("they hold %v and %v", now, objects)
+	// The next backup counts as early too: it may have begun before the write.
+	c.Eventually("the next backup is taken", func() error {
+		now := local()
+		if len(now) == 0 || slices.Contains(early, now[len(now)-1]) {
+			return fmt.Errorf("the disk holds %v", now)
+		}
+		early = now
+		return nil
+	})
+	c.Eventually("the disk and the bucket hold the same two later backups", func() error {
+		now, stored := local(), backupIDs(s3.Objects(t))
+		if len(now) != 2 || !slices.Equal(now, stored) || slices.Contains(early, now[0]) {
+			return fmt.Errorf("they hold %v and %v", now, stored)
 		}
 		return nil
 	})
 	c.Off("n1")
-	objects = s3.Objects(t)
+	objects := s3.Objects(t)
 
 	blank := c.Add("1", labtest.Set("initialNodes="), labtest.NoWait())[0]
 	c.WaitCondition(blank, "WaitingForCluster", "")
@@ -125,4 +132,13 @@ func TestScheduledBackupFromS3RestoresOntoAWaitingMachine(t *testing.T) {
 	c.Nodeinit("node", "remove", "n1", "--yes")
 	c.ExpectNodes(blank)
 	c.WaitReady()
+}
+
+// backupIDs returns the ends of the names. The rest differs between the disk and the bucket, as each counts for itself.
+func backupIDs(names []string) []string {
+	var ids []string
+	for _, name := range names {
+		ids = append(ids, name[strings.LastIndex(name, "-")+1:])
+	}
+	return ids
 }
