@@ -50,6 +50,7 @@ type Holder struct {
 func (h *Holder) Run(ctx context.Context) error {
 	var leader uint64
 	var started time.Time
+	began := time.Now()
 	for {
 		etcd, etcdChanged := h.Etcd.Watch()
 		link, assignment := h.Link.Get(), h.Assignment.Get()
@@ -58,7 +59,7 @@ func (h *Holder) Run(ctx context.Context) error {
 			r.OnVIPLAN = link.CanFloat(address.IP)
 			r.HoldsVIP = h.held.IP.IsValid() && time.Since(h.renewedAt) < vip.Lifetime
 		})
-		view := holdView{time.Now(), started, etcd, h.Self.Get(), assignment, h.Surroundings.Get()}
+		view := holdView{time.Now(), started, etcd, h.Self.Get(), assignment, h.Surroundings.Get(), time.Since(began)}
 		if _, unseen := unseenLeader(view); !unseen || etcd.Leader != leader {
 			leader, started = etcd.Leader, view.now
 			view.started = started

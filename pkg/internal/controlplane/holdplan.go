@@ -9,6 +9,9 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/vip"
 )
 
+// firstCheckTakes is how long a daemon that has just started may need to find its API server ready.
+const firstCheckTakes = time.Second
+
 type holdView struct {
 	// started is since when the node has had no sighting at all of the leader.
 	now, started time.Time
@@ -16,6 +19,8 @@ type holdView struct {
 	self         peer.Report
 	assignment   peer.Assignment
 	around       peer.Surroundings
+	// daemonAge is how long this daemon has run.
+	daemonAge time.Duration
 }
 
 type holdAction int
@@ -44,6 +49,8 @@ func planHold(v holdView) holdStep {
 		}
 		return holdStep{}
 	}
+	// The API server outlives a restart of the daemon, which is no reason for an election.
+	v.self.APIReady = v.self.APIReady || v.daemonAge < firstCheckTakes
 	// With no VIP too, since the leader's add-ons need its API server.
 	if to, found := successor(v); found && !canServe(v.self, v.assignment) {
 		return holdStep{handOver, to}

@@ -32,7 +32,7 @@ func TestPlanHold(t *testing.T) {
 		"just started":              {'c', machine("b"), seeing(), standBy, ""},
 	} {
 		got := planHold(holdView{
-			now: now, started: now, etcd: datastore.Status{Member: 'b', Leader: test.leader},
+			now: now, started: now, daemonAge: time.Hour, etcd: datastore.Status{Member: 'b', Leader: test.leader},
 			self: test.self.Report, assignment: assigned(voter("a"), voter("b"), voter("c")), around: test.around,
 		})
 		if got.action != test.want || got.member.Name != test.member {
@@ -44,11 +44,34 @@ func TestPlanHold(t *testing.T) {
 func TestALeaderWithoutAnAPIServerHandsOverWithNoVIPToo(t *testing.T) {
 	assignment := assigned(voter("a"), voter("b"))
 	assignment.Settings.VIP = netip.Addr{}
-	view := holdView{etcd: datastore.Status{Member: 'b', Leader: 'b'}, self: machine("b").Report, assignment: assignment, around: seeing(machine("a"))}
+	view := holdView{
+		daemonAge: time.Hour, etcd: datastore.Status{Member: 'b', Leader: 'b'},
+		self: machine("b").Report, assignment: assignment, around: seeing(machine("a")),
+	}
 	if got := planHold(view).action; got != standBy {
 		t.Errorf("while it is ready: %d", got)
 	}
 	if view.self.APIReady = false; planHold(view).action != handOver {
 		t.Errorf("got %d", planHold(view).action)
+	}
+}
+
+func TestARestartedDaemonChecksItsAPIServerBeforeItHandsOver(t *testing.T) {
+	for name, test := range map[string]struct {
+		age  time.Duration
+		self peer.Sighting
+		want holdAction
+	}{
+		"not yet checked": {200 * time.Millisecond, machine("b", unready), hold},
+		"still not ready": {time.Second, machine("b", unready), handOver},
+		"off the LAN":     {200 * time.Millisecond, machine("b", offLAN), handOver},
+	} {
+		got := planHold(holdView{
+			daemonAge: test.age, etcd: datastore.Status{Member: 'b', Leader: 'b'},
+			self: test.self.Report, assignment: assigned(voter("a"), voter("b")), around: seeing(machine("a")),
+		})
+		if got.action != test.want {
+			t.Errorf("%s: got %d, want %d", name, got.action, test.want)
+		}
 	}
 }
