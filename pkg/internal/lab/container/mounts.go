@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -64,6 +65,10 @@ func (b *builder) bind(source, target string) { b.mount(source, target, "", unix
 // readOnly changes one mount, and leaves the file system and the mounts below it alone.
 func (b *builder) readOnly(target string) {
 	b.mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|inert, "")
+}
+
+func (b *builder) writable(target string) {
+	b.mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|inert, "")
 }
 
 func (b *builder) exists(path string) bool {
@@ -169,6 +174,23 @@ var kubeletSysctls = []string{
 	"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes",
 }
 
+// ipcSysctls are those in /proc/sys/kernel that each IPC namespace has for itself.
+var ipcSysctls = []string{"msgmax", "msgmnb", "msgmni", "sem", "shm_rmid_forced", "shmall", "shmmax", "shmmni"}
+
+// openIPCSysctls lets the runtime set them for a pod. A pod's are other files than the machine's, so a mount on
+// the machine's would not reach them. Instead their folder is writable, with all else in it covered read-only.
+func (b *builder) openIPCSysctls(dir string) {
+	entries, err := os.ReadDir(dir)
+	b.do(func() error { return err })
+	b.bind(dir, dir)
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); !slices.Contains(ipcSysctls, entry.Name()) {
+			b.bind(path, path) // It is read-only, as the mount that it is taken from.
+		}
+	}
+	b.writable(dir)
+}
+
 func (b *builder) mountProc() {
 	const sys = "root/proc/sys/"
 	b.mount("proc", "root/proc", "proc", inert, "")
@@ -179,7 +201,8 @@ func (b *builder) mountProc() {
 		}
 	}
 	b.bind(sys+"net", sys+"net")
-	b.mount("", sys+"net", "", unix.MS_BIND|unix.MS_REMOUNT|inert, "")
+	b.writable(sys + "net")
+	b.openIPCSysctls(sys + "kernel")
 
 	replace := func(name, source string) {
 		value, err := os.ReadFile("/proc/sys/" + source)
