@@ -11,6 +11,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/join/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
@@ -25,12 +26,12 @@ func (l *Leader) CheckIn(ctx context.Context, caller rpc.Caller, message wire.Ch
 	if message.Report.ID != caller.ID {
 		return none, rpc.BadRequest("the report is not from the node that it describes")
 	}
-	a := arrival{Report: message.Report, full: caller.Full}
+	a := admission.Arrival{Report: message.Report, Full: caller.Full}
 	if err := t.register(ctx, a, message.Edit); err != nil {
 		return none, err
 	}
 	t.note(a)
-	if a.full && a.ClockSynced && a.ID != t.self {
+	if a.Full && a.ClockSynced && a.ID != t.self {
 		l.FollowClock(caller.ClockOffset)
 	}
 
@@ -46,18 +47,18 @@ func (l *Leader) CheckIn(ctx context.Context, caller rpc.Caller, message wire.Ch
 	defer context.AfterFunc(t.ctx, cancel)()
 	latest, _ := t.snapshot.Await(ctx, func(r snapshot) bool { return current(r).Digest != message.Have })
 	if _, registered := latest.registry.Node(a.ID); !registered || t.ctx.Err() != nil {
-		return none, cmp.Or[error](a.check(latest.registry), rpc.ErrNotLeader)
+		return none, cmp.Or[error](a.Check(latest.registry), rpc.ErrNotLeader)
 	}
 	return current(latest), nil
 }
 
-func (t *Term) register(ctx context.Context, a arrival, edit *wire.Edit) error {
+func (t *Term) register(ctx context.Context, a admission.Arrival, edit *wire.Edit) error {
 	registry := t.Registry()
-	if err := a.check(registry); err != nil {
+	if err := a.Check(registry); err != nil {
 		return err
 	}
 	var gone *datastore.NodeRecord
-	if rival, contested := rivalOf(registry, a); contested {
+	if rival, contested := admission.RivalOf(registry, a); contested {
 		live, err := t.isLive(ctx, rival)
 		switch {
 		case err != nil:
@@ -69,17 +70,17 @@ func (t *Term) register(ctx context.Context, a arrival, edit *wire.Edit) error {
 		}
 	}
 	err := t.amendInBatch(func(registry datastore.Registry) datastore.Change {
-		if a.check(registry) != nil {
+		if a.Check(registry) != nil {
 			return datastore.Change{Cluster: registry.Cluster} // It was removed meanwhile.
 		}
-		change := admit(registry, a, stillThere(registry, gone))
-		if edit != nil && a.full {
+		change := admission.Admit(registry, a, stillThere(registry, gone))
+		if edit != nil && a.Full {
 			change.Cluster.Settings = change.Cluster.Settings.Edited(edit.Before, edit.After)
 		}
 		return change
 	})
 	if _, known := registry.Node(a.ID); !known && err == nil {
-		slog.Info("admitted a node", "name", t.snapshot.Get().assignmentOf(a.ID).Name, "id", a.ID, "fullToken", a.full)
+		slog.Info("admitted a node", "name", t.snapshot.Get().assignmentOf(a.ID).Name, "id", a.ID, "fullToken", a.Full)
 	}
 	if _, known := registry.Node(a.ID); known && err != nil && edit == nil && gone == nil && !errors.Is(err, context.Canceled) {
 		// etcd may be out of space. A member must still hear its assignment.
@@ -119,7 +120,7 @@ func (t *Term) isLive(ctx context.Context, node datastore.NodeRecord) (bool, err
 
 // givesWayTo reports whether the machine that runs under an arrival's ID holds its volumes back as
 // perhaps stale, while the arrival is in its own board. The original then wins over the copy that came first.
-func (t *Term) givesWayTo(a arrival) bool {
+func (t *Term) givesWayTo(a admission.Arrival) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.present[a.ID].report.Has(health.VolumesStale) && !a.Moved && !a.Has(health.VolumesStale)

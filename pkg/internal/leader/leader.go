@@ -17,8 +17,10 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/etcd/audit"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/localmember"
+	"github.com/nodeinit/nodeinit/pkg/internal/join/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -91,10 +93,13 @@ func (l *Leader) lead(ctx context.Context) error {
 	}()
 
 	duties, ctx := errgroup.WithContext(ctx)
-	audit := &auditor{term: t, health: l.DataHealth}
-	duties.Go(func() error { return audit.run(ctx) })
-	plan := &planner{term: t, etcd: l.Etcd, health: l.Health, stepHealth: l.StepHealth, audit: audit}
+	plan := &planner{term: t, etcd: l.Etcd, health: l.Health, stepHealth: l.StepHealth}
 	duties.Go(func() error { return plan.run(ctx) })
+	auditor := &audit.Auditor{
+		Store: l.Store, Voters: func() []wire.Member { return t.snapshot.Get().assignmentOf(t.self).Voters() }, Probe: t.probe,
+		Arrivals: &plan.arrivals, Outvoted: &plan.outvoted, Health: l.DataHealth,
+	}
+	duties.Go(func() error { return auditor.Run(ctx) })
 	duties.Go(func() error { return l.watchForLaterState(ctx, t) })
 	duties.Go(func() error { return t.keepNodeObjects(ctx) })
 	duties.Go(func() error { return l.runQueue(ctx, t) })
@@ -140,7 +145,7 @@ func (l *Leader) found(ctx context.Context, self wire.Report) error {
 	if err != nil {
 		return fmt.Errorf("make the cluster's secrets: %w", err)
 	}
-	change := admit(datastore.Registry{Cluster: record}, arrival{Report: self, full: true}, nil)
+	change := admission.Admit(datastore.Registry{Cluster: record}, admission.Arrival{Report: self, Full: true}, nil)
 	if err := l.Store.Commit(ctx, 0, change); err != nil {
 		return err
 	}

@@ -28,9 +28,11 @@ const (
 
 // planner gathers what the membership planner needs to know, and takes its steps.
 type planner struct {
-	term  *Term
-	etcd  watch.View[datastore.Status]
-	audit *auditor
+	term *Term
+	etcd watch.View[datastore.Status]
+	// arrivals and outvoted are what it tells the auditor, and learns from it.
+	arrivals watch.Value[uint64]
+	outvoted watch.Value[[]uint64]
 	// health tells of missing voters, and stepHealth of a step that stays refused.
 	health, stepHealth *health.Reporter
 
@@ -191,7 +193,7 @@ func (p *planner) probe(ctx context.Context, members []wire.Member) {
 			history = memberHistory{firstSeen: now, lastUp: now.Add(-time.Nanosecond)}
 		}
 		if up[i] && !history.up {
-			p.audit.arrivals.Update(func(n *uint64) { *n++ })
+			p.arrivals.Update(func(n *uint64) { *n++ })
 		}
 		if history.up = up[i]; history.up {
 			history.lastUp = now
@@ -233,7 +235,7 @@ func (p *planner) view(now time.Time, current snapshot, nodes []wire.PeerStatus)
 		// A sole voter that leaves must first be succeeded, which its role brings about.
 		record, _ := current.registry.Node(member.Node)
 		m.Forfeit = m.Forfeit && member.Node != p.term.self || record.Leaving != nil && (member.Learner || voters > 1)
-		m.Forfeit = m.Forfeit || slices.Contains(p.audit.outvoted.Get(), member.ID)
+		m.Forfeit = m.Forfeit || slices.Contains(p.outvoted.Get(), member.ID)
 		if record.ID != "" && record.Leaving == nil && upgrade.UpgradeOf(member.Node).Stage == rollout.Boot {
 			// The cure for an etcd that fails on trial is the old slot. Outside etcd, the node would pass as a worker.
 			m.Forfeit, m.Silent = false, min(m.Silent, time.Nanosecond)

@@ -9,6 +9,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/localmember"
+	"github.com/nodeinit/nodeinit/pkg/internal/join/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -35,7 +36,7 @@ func (l *Leader) watchForLaterState(ctx context.Context, t *Term) error {
 }
 
 func witnessAgainst(registry datastore.Registry, around wire.Surroundings) (name string, found bool) {
-	ours, trusted := stateOf(registry), around.Trusted()
+	ours, trusted := admission.StateOf(registry), around.Trusted()
 	if i := slices.IndexFunc(trusted, func(seen wire.PeerStatus) bool { return seen.Outdates(ours) }); i >= 0 {
 		return trusted[i].Name, true
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/edge/tunnel"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/join/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -142,14 +143,14 @@ func (t *Term) commit(plan func(datastore.Registry) datastore.Change) error {
 }
 
 // note records a check-in.
-func (t *Term) note(a arrival) {
+func (t *Term) note(a admission.Arrival) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
 	last, known := t.present[a.ID]
 	t.present[a.ID] = presence{a.Report, now}
 	returned := !known || now.Sub(last.at) > wire.SilentAfter
-	if returned && a.full && a.Fitness.Role.MayVote() {
+	if returned && a.Full && a.Fitness.Role.MayVote() {
 		t.grewAt = now
 	}
 	filled := last.report.Has(health.DiskFull) != a.Has(health.DiskFull)

@@ -1,4 +1,5 @@
-package leader
+// Package admission decides which machines the leader registers, and under which name.
+package admission
 
 import (
 	"cmp"
@@ -16,10 +17,10 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-// arrival is a node that checks in. Only its ID and full are proven.
-type arrival struct {
+// Arrival is a node that checks in. Only its ID and Full are proven.
+type Arrival struct {
 	wire.Report
-	full bool
+	Full bool
 }
 
 // These bound what holders of a worker token can put into etcd.
@@ -28,8 +29,8 @@ const (
 	maxDescription = 2048
 )
 
-// check refuses what must not get into the registry.
-func (a arrival) check(registry datastore.Registry) error {
+// Check refuses what must not get into the registry.
+func (a Arrival) Check(registry datastore.Registry) error {
 	if i := slices.IndexFunc(registry.Cluster.Removed, func(t datastore.Tombstone) bool { return t.ID == a.ID }); i >= 0 {
 		switch tombstone := registry.Cluster.Removed[i]; {
 		case tombstone.Reset && tombstone.Force:
@@ -40,11 +41,11 @@ func (a arrival) check(registry datastore.Registry) error {
 		return rpc.ErrRemoved
 	}
 	_, known := registry.Node(a.ID)
-	ours := stateOf(registry)
+	ours := StateOf(registry)
 	switch {
 	case a.Outdates(ours):
 		return rpc.BadRequest("the node has seen a later state of the cluster than this leader has, so the leader runs from a stale copy of a disk")
-	case !known && !a.full && len(registry.Nodes) >= maxNodes:
+	case !known && !a.Full && len(registry.Nodes) >= maxNodes:
 		return rpc.BadRequest("the cluster has %d nodes, and takes no more with a worker seed", maxNodes)
 	case len(a.Arch)+len(a.Version)+len(fmt.Sprint(a.Slots.Running.Release))+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:
 		return rpc.BadRequest("the node's description is longer than %d bytes", maxDescription)
@@ -58,16 +59,16 @@ func (a arrival) check(registry datastore.Registry) error {
 	return nil
 }
 
-// stateOf returns the registry's place in the cluster's history, to compare with what nodes report.
-func stateOf(registry datastore.Registry) wire.Report {
+// StateOf returns the registry's place in the cluster's history, to compare with what nodes report.
+func StateOf(registry datastore.Registry) wire.Report {
 	return wire.Report{ClusterID: registry.Cluster.ID, ClusterEpoch: registry.Cluster.ClusterEpoch}
 }
 
-// rivalOf returns the record whose place an arrival would take: its own ID on
+// RivalOf returns the record whose place an arrival would take: its own ID on
 // other hardware (a moved disk, or a copy), or its hardware under another ID (a
 // re-flash). Since anyone can claim a MAC, a worker token takes nobody's place,
 // and its record gives way only to a machine that also asks for its name.
-func rivalOf(registry datastore.Registry, a arrival) (datastore.NodeRecord, bool) {
+func RivalOf(registry datastore.Registry, a Arrival) (datastore.NodeRecord, bool) {
 	if own, known := registry.Node(a.ID); known {
 		return own, own.Hardware.Known() && a.Hardware.Known() && !own.Hardware.Matches(a.Hardware)
 	}
@@ -78,20 +79,20 @@ func rivalOf(registry datastore.Registry, a arrival) (datastore.NodeRecord, bool
 			return n.Hardware.Matches(a.Hardware) && n.Hostname == a.Hostname && a.Hostname != ""
 		},
 	} {
-		if i := slices.IndexFunc(registry.Nodes, matches); i >= 0 && a.full {
+		if i := slices.IndexFunc(registry.Nodes, matches); i >= 0 && a.Full {
 			return registry.Nodes[i], true
 		}
 	}
 	return datastore.NodeRecord{}, false
 }
 
-// admit returns the change that brings an arrival's record up to date. gone is
+// Admit returns the change that brings an arrival's record up to date. gone is
 // its rival, if it has one and that one is silent.
-func admit(registry datastore.Registry, a arrival, gone *datastore.NodeRecord) datastore.Change {
+func Admit(registry datastore.Registry, a Arrival, gone *datastore.NodeRecord) datastore.Change {
 	change := datastore.Change{Cluster: registry.Cluster}
 	old, known := registry.Node(a.ID)
 	record := old
-	record.ID, record.Full, record.Vacant = a.ID, a.full, false
+	record.ID, record.Full, record.Vacant = a.ID, a.Full, false
 	record.Fitness, record.Address, record.Arch, record.Version = a.Fitness, addressFor(registry, a, old), a.Arch, a.Version
 	record.Release = a.Slots.Running.Release
 	if a.Hardware.Known() {
@@ -114,7 +115,7 @@ func admit(registry datastore.Registry, a arrival, gone *datastore.NodeRecord) d
 }
 
 // addressFor gives an edge node the lowest of their range, for as long as it is one.
-func addressFor(registry datastore.Registry, a arrival, old datastore.NodeRecord) netip.Addr {
+func addressFor(registry datastore.Registry, a Arrival, old datastore.NodeRecord) netip.Addr {
 	switch wasEdge := cluster.EdgeRange.Contains(old.Address); {
 	case wasEdge && a.IsEdge():
 		return old.Address
@@ -135,7 +136,7 @@ func addressFor(registry datastore.Registry, a arrival, old datastore.NodeRecord
 }
 
 // freeName returns the name that a node asks for, with a suffix if it is taken.
-func freeName(registry datastore.Registry, leaving []cluster.NodeID, a arrival) string {
+func freeName(registry datastore.Registry, leaving []cluster.NodeID, a Arrival) string {
 	taken := func(name string) bool {
 		return slices.ContainsFunc(registry.Cluster.ExternalNodes, func(g cluster.ExternalNode) bool { return g.Name == name }) || slices.ContainsFunc(registry.Nodes, func(n datastore.NodeRecord) bool {
 			return n.Name == name && !slices.Contains(leaving, n.ID)

@@ -1,8 +1,11 @@
-package leader
+// Package audit finds damage that leaves a voter's database readable, by comparing hashes of all keys.
+// etcd's own check would stop the whole cluster on an alarm, until somebody disarmed it.
+package audit
 
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -21,21 +24,30 @@ const (
 	auditRepeats = 3
 )
 
-// auditor finds damage that leaves a voter's database readable, by comparing hashes of all keys.
-// etcd's own check would stop the whole cluster on an alarm, until somebody disarmed it.
-type auditor struct {
-	term   *Term
-	health *health.Reporter
-	// arrivals counts the times that a voter's etcd came up, and so read its disk anew.
-	arrivals watch.Value[uint64]
-	// outvoted are the members whose data differs from a majority's.
-	outvoted watch.Value[[]uint64]
+// Store is etcd, as the leader reaches it.
+type Store interface {
+	Usage(ctx context.Context) (datastore.Usage, error)
+	DigestAt(ctx context.Context, address netip.Addr, revision int64) (member uint64, _ datastore.Digest, _ error)
 }
 
-func (a *auditor) run(ctx context.Context) error {
-	defer a.health.Clear()
+// Auditor runs on the leader.
+type Auditor struct {
+	Store  Store
+	Voters func() []wire.Member
+	// Probe reports which members are up.
+	Probe func(context.Context, []wire.Member) []bool
+	// Arrivals counts the times that a voter's etcd came up, and so read its disk anew.
+	Arrivals watch.View[uint64]
+	// Outvoted are the members whose data differs from a majority's.
+	Outvoted *watch.Value[[]uint64]
+	Health   *health.Reporter
+}
+
+// Run compares the voters each hour, and soon after one arrives.
+func (a *Auditor) Run(ctx context.Context) error {
+	defer a.Health.Clear()
 	for watch.Wait(ctx, auditDelay) {
-		_, arrived := a.arrivals.Watch()
+		_, arrived := a.Arrivals.Watch()
 		found := a.audit(ctx)
 		// A compaction in the middle of an audit looks like a difference too, but not again and again.
 		for range auditRepeats {
@@ -48,8 +60,8 @@ func (a *auditor) run(ctx context.Context) error {
 		}
 		pause := auditRetry
 		if found.complete {
-			a.health.Set(found.condition())
-			a.outvoted.Set(found.outvotedIDs())
+			a.Health.Set(found.condition())
+			a.Outvoted.Set(found.outvotedIDs())
 			pause = auditPeriod
 		}
 		watch.Wait(ctx, pause, arrived)
@@ -58,21 +70,21 @@ func (a *auditor) run(ctx context.Context) error {
 }
 
 // audit asks one voter at a time, since hashing pauses a member's writes.
-func (a *auditor) audit(ctx context.Context) auditResult {
-	voters := a.term.snapshot.Get().assignmentOf(a.term.self).Voters()
+func (a *Auditor) audit(ctx context.Context) auditResult {
+	voters := a.Voters()
 	if len(voters) < 2 {
 		return auditResult{complete: true}
 	}
-	usage, err := a.term.store.Usage(ctx)
+	usage, err := a.Store.Usage(ctx)
 	if err != nil {
 		return auditResult{}
 	}
 	digests := map[uint64]datastore.Digest{}
-	for i, up := range a.term.probe(ctx, voters) {
+	for i, up := range a.Probe(ctx, voters) {
 		if !up {
 			continue
 		}
-		member, digest, err := a.term.store.DigestAt(ctx, voters[i].Address, usage.Revision)
+		member, digest, err := a.Store.DigestAt(ctx, voters[i].Address, usage.Revision)
 		if err != nil || member != voters[i].ID {
 			slog.Debug("cannot audit a voter", "name", voters[i].Name, "error", err)
 			return auditResult{}
