@@ -16,6 +16,15 @@ import (
 // coredns, flannel, kube-proxy, loadBalancer, local-path, metrics-server or network-policy.
 type Part string
 
+// Parts lists every Part.
+func Parts() []Part {
+	parts := make([]Part, len(cluster.Parts))
+	for i, name := range cluster.Parts {
+		parts[i] = Part(name)
+	}
+	return parts
+}
+
 // Component is a program that takes flags, by the name of its unit.
 type Component string
 

@@ -244,7 +244,7 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 		&worker.Worker{
 			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Slowness: d.slowness, Client: d.client, Units: &d.units,
 			Link: &d.link, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported, DataChecked: &d.dataChecked, AddonUnits: ofAddons,
-			SetReady: d.report.SetReady,
+			Probes: &worker.LocalProbes{}, SetReady: d.report.SetReady,
 			Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Node: &d.node, Health: d.board.Reporter(),
 			Limiter: &pressure.Limiter{Dir: home.NodeDir(), Units: &d.units, Health: d.board.Reporter()},
 		},
@@ -271,7 +271,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 		return nil, err
 	}
 	server.Leader = &leader.Leader{
-		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, FollowClock: d.clock.Follow, SetLeads: d.report.SetLeads,
+		ClusterName: d.seed.Config.Cluster, Keys: d.keys, Store: store, Connect: leader.Connect, FollowClock: d.clock.Follow, SetLeads: d.report.SetLeads,
 		FirstSettings: func() cluster.Settings { return activeseed.FirstSettings(d.seed.Config, d.link.Get().Networks) },
 		Self:          d.self, Etcd: &d.etcd, Surroundings: &d.surroundings, Stale: &stale,
 		Health: d.board.Reporter(), StepHealth: d.board.Reporter(), DataHealth: d.board.Reporter(), RolloutHealth: d.board.Reporter(),
@@ -286,8 +286,9 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	}
 	server.Leader.KeepBackup = backups.KeepOne
 	components := &controlplane.Components{
-		Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units, Self: d.self,
-		Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, Health: d.board.Reporter(),
+		Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units,
+		RunDir: units.RunDir, Issue: component.Issue, APIServerExtraArgs: d.units.ExtraArgs[component.APIServerUnit],
+		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, Health: d.board.Reporter(),
 	}
 	ofAddons := plugIntoControlPlane(&addon.ControlPlane{Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin}, server, components)
 	return append(ofAddons,

@@ -79,7 +79,11 @@ func writtenAs(t reflect.Type) *schema {
 	case reflect.TypeFor[config.AddressRange]():
 		return &schema{Type: "string", Pattern: `^[0-9a-fA-F.:]+(/\d+| *- *[0-9a-fA-F.:]+)?$`}
 	case reflect.TypeFor[config.Part]():
-		return &schema{Enum: []any{"coredns", "flannel", "kube-proxy", "loadBalancer", "local-path", "metrics-server", "network-policy"}}
+		var parts schema
+		for _, part := range config.Parts() {
+			parts.Enum = append(parts.Enum, part)
+		}
+		return &parts
 	case reflect.TypeFor[time.Duration]():
 		return &schema{Type: "string", Pattern: duration}
 	case reflect.TypeFor[config.Token]():

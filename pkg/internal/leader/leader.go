@@ -21,6 +21,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/localmember"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/admission"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -31,7 +32,8 @@ import (
 type Leader struct {
 	ClusterName string
 	Keys        *pki.Keyring
-	Store       *datastore.Client
+	Store       Store
+	Connect     func(*Term, *kube.Session) (NodeAPI, error)
 	// FirstSettings returns the settings to found with.
 	FirstSettings func() cluster.Settings
 	// FollowClock is told how far ahead the clock of a node with NTP is.
@@ -113,7 +115,7 @@ func (l *Leader) lead(ctx context.Context) error {
 
 func (l *Leader) beginTerm(ctx context.Context) (*Term, error) {
 	self := l.Self.Get()
-	t := newTerm(ctx, l.Store, self.ID)
+	t := l.newTerm(ctx, self.ID)
 	if err := t.refresh(); err != nil {
 		return nil, err
 	}

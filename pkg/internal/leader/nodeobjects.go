@@ -11,8 +11,6 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
-	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
-	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -45,17 +43,8 @@ func emptyIf(set bool) *string {
 	return nil
 }
 
-// Kubernetes returns an administrator's client.
-func (t *Term) Kubernetes(session *kube.Session) (*kube.Client, error) {
-	pair, err := component.Issue("leader", t.secrets.ClusterCA, pki.Client("nodeinit:leader", "system:masters"))
-	if err != nil {
-		return nil, err
-	}
-	return session.Client(kube.Access{Server: kube.BalancerURL, CA: t.secrets.ClusterCA.Cert, KeyPair: pair})
-}
-
 func (t *Term) syncNodeObjects(ctx context.Context, session *kube.Session) (settled bool, _ error) {
-	client, err := t.Kubernetes(session)
+	client, err := t.connect(t, session)
 	if err != nil {
 		return false, err
 	}

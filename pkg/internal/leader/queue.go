@@ -100,19 +100,19 @@ func (t *Term) storePlan(planned snapshot, state rollout.State, queue nodeop.Que
 
 // drainAndUncordon makes one try at each drain and uncordon that is due.
 func (t *Term) drainAndUncordon(ctx context.Context, session *kube.Session, current snapshot) (forOrders map[int64]error, forUpgrade map[cluster.NodeID]error) {
-	try := func(id cluster.NodeID, chore func(*kube.Client, datastore.NodeRecord) error) error {
+	try := func(id cluster.NodeID, chore func(NodeAPI, datastore.NodeRecord) error) error {
 		record, registered := current.registry.Node(id)
-		client, err := t.Kubernetes(session)
+		client, err := t.connect(t, session)
 		if err != nil || !registered {
 			return err
 		}
 		return chore(client, record)
 	}
-	uncordon := func(client *kube.Client, record datastore.NodeRecord) error { return client.Uncordon(ctx, record.Name) }
-	empty := func(client *kube.Client, record datastore.NodeRecord) error {
+	uncordon := func(client NodeAPI, record datastore.NodeRecord) error { return client.Uncordon(ctx, record.Name) }
+	empty := func(client NodeAPI, record datastore.NodeRecord) error {
 		return client.DrainForRemoval(ctx, record.Name)
 	}
-	beforeReboot := func(client *kube.Client, record datastore.NodeRecord) error {
+	beforeReboot := func(client NodeAPI, record datastore.NodeRecord) error {
 		if !current.registry.Cluster.Rollout.Evicts(record.ID, current.rolloutNodes(t.NodeStatuses(current.registry))) {
 			return nil
 		}

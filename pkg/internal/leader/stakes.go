@@ -17,7 +17,7 @@ func (l *Leader) Stakes(ctx context.Context, _ rpc.Caller, query url.Values) (no
 	if err != nil {
 		return none, err
 	}
-	client, err := t.Kubernetes(new(kube.Session))
+	client, err := t.connect(t, new(kube.Session))
 	if err != nil {
 		return none, err
 	}
@@ -34,7 +34,7 @@ func (l *Leader) Stakes(ctx context.Context, _ rpc.Caller, query url.Values) (no
 // checkWipe goes by what Kubernetes has stored, since a node that is off or removed reports nothing.
 func (t *Term) checkWipe(ctx context.Context, name string) error {
 	var stakes wire.Stakes
-	client, err := t.Kubernetes(new(kube.Session))
+	client, err := t.connect(t, new(kube.Session))
 	if err == nil {
 		stakes, err = client.StakesOn(ctx, name)
 	}

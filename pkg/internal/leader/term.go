@@ -15,6 +15,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/edge/tunnel"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/admission"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -26,7 +27,8 @@ type Term struct {
 	ctx     context.Context
 	began   time.Time
 	self    cluster.NodeID
-	store   *datastore.Client
+	store   Store
+	connect func(*Term, *kube.Session) (NodeAPI, error)
 	secrets pki.Secrets
 	tunnels tunnel.Hub
 
@@ -61,9 +63,9 @@ type presence struct {
 	at     time.Time
 }
 
-func newTerm(ctx context.Context, store *datastore.Client, self cluster.NodeID) *Term {
+func (l *Leader) newTerm(ctx context.Context, self cluster.NodeID) *Term {
 	now := time.Now()
-	return &Term{ctx: ctx, began: now, grewAt: now, self: self, store: store, present: map[cluster.NodeID]presence{}}
+	return &Term{ctx: ctx, began: now, grewAt: now, self: self, store: l.Store, connect: l.Connect, present: map[cluster.NodeID]presence{}}
 }
 
 // Registry returns etcd's records as they were last read.

@@ -25,18 +25,36 @@ const maxClockSkew = 30 * time.Second
 // Units are the units that Components runs, in the order in which to stop them.
 var Units = []units.Name{component.AddonsUnit, component.SchedulerUnit, component.ControllerManagerUnit, component.APIServerUnit}
 
+// Store is etcd, which has the cluster's secrets.
+type Store interface {
+	Load(ctx context.Context) (datastore.Registry, error)
+}
+
+// UnitManager is systemd.
+type UnitManager interface {
+	Ensure(ctx context.Context, spec units.Spec) error
+	Stop(ctx context.Context, names ...units.Name) error
+	Configured(name units.Name) bool
+	SetCPUWeight(ctx context.Context, name units.Name, weight uint64) error
+}
+
 // Components runs Kubernetes' control plane for as long as the node votes.
 type Components struct {
 	Keys       *pki.Keyring
 	Key        ed25519.PrivateKey
-	Store      *datastore.Client
+	Store      Store
 	Registries registry.Settings
-	Units      *units.Manager
-	Self       watch.View[wire.Report]
-	Assignment watch.View[wire.Assignment]
-	Contact    watch.View[wire.Contact]
-	Etcd       watch.View[datastore.Status]
-	Hooks      []Hooks
+	Units      UnitManager
+	// RunDir holds what lasts for one boot.
+	RunDir string
+	// Issue returns the certificate that it keeps under a label, renewed if need be.
+	Issue              func(label string, ca pki.Authority, leaf pki.Leaf) (pki.KeyPair, error)
+	APIServerExtraArgs []string
+	Self               watch.View[wire.Report]
+	Assignment         watch.View[wire.Assignment]
+	Contact            watch.View[wire.Contact]
+	Etcd               watch.View[datastore.Status]
+	Hooks              []Hooks
 	// Admin is an administrator's way to the node's own API server, while that is ready.
 	Admin  *watch.Value[kube.Access]
 	Health *health.Reporter
@@ -61,7 +79,7 @@ type Hooks struct {
 
 // Run converges, which also renews certificates and follows the node's address.
 func (c *Components) Run(ctx context.Context) error {
-	c.pace.slow, _, _ = paceFile().Load() // Without it, the machine counts as fast.
+	c.pace.slow, _, _ = c.paceFile().Load() // Without it, the machine counts as fast.
 	for {
 		self, selfChanged := c.Self.Watch()
 		assignment, assignmentChanged := c.Assignment.Watch()
@@ -70,20 +88,21 @@ func (c *Components) Run(ctx context.Context) error {
 
 		var condition health.Condition
 		c.issueErr = nil
-		switch {
-		case !self.Votes(assignment) || contact.Removed:
+		votes := self.Votes(assignment) && !contact.Removed
+		if !votes {
 			c.secrets, c.migrated = nil, false // A restore may bring others.
-			c.publish(ctx, self)               // The add-ons stop before their API server.
-			condition = units.Condition(c.Units.Stop(ctx, Units...))
-		case !self.Address.IsValid() || !etcd.Up() || !contact.Admitted:
-			// Other parts say why. What runs is left running.
-		default:
+		} else if self.Address.IsValid() && etcd.Up() && contact.Admitted {
+			// Otherwise other parts say why not, and what runs is left running.
 			condition = c.converge(ctx, self, assignment, contact)
 		}
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
-		if c.publish(ctx, self); condition.Code == "" {
+		c.publish(ctx, self)
+		if !votes {
+			// Only now, so that the add-ons stop before their API server.
+			condition = units.Condition(c.Units.Stop(ctx, Units...))
+		} else if condition.Code == "" {
 			condition = units.Condition(c.issueErr)
 		}
 		c.Health.Set(condition)
@@ -190,11 +209,11 @@ func (c *Components) specs(ctx context.Context, self wire.Report, assignment wir
 		Kubernetes: assignment.Kubernetes,
 		Slow:       c.pace.slow,
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair {
-			pair, err := component.Issue(label, ca, leaf)
+			pair, err := c.Issue(label, ca, leaf)
 			c.issueErr = errors.Join(c.issueErr, err)
 			return pair
 		},
-		APIServerExtraArgs: c.Units.ExtraArgs[component.APIServerUnit],
+		APIServerExtraArgs: c.APIServerExtraArgs,
 	}
 	specs := []units.Spec{plane.APIServer(), plane.ControllerManager(), plane.Scheduler(), plane.Addons()}
 	c.plane = &plane

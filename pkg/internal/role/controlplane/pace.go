@@ -9,7 +9,6 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
-	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
 
 // slowStart is several times what an API server takes to start on a small PC.
@@ -26,8 +25,8 @@ type pace struct {
 	slow      bool
 }
 
-func paceFile() state.File[bool] {
-	return state.File[bool]{Path: filepath.Join(units.RunDir, "slow.json"), Format: 1}
+func (c *Components) paceFile() state.File[bool] {
+	return state.File[bool]{Path: filepath.Join(c.RunDir, "slow.json"), Format: 1}
 }
 
 // observe takes whether the API server has been started, and whether it is ready.
@@ -44,7 +43,7 @@ func (p *pace) observe(now time.Time, started, ready bool) (becameSlow bool) {
 
 func (c *Components) followPace(ctx context.Context, started, ready bool) {
 	if c.pace.observe(time.Now(), started, ready) {
-		err := errors.Join(c.Units.SetCPUWeight(ctx, component.APIServerUnit, slowAPIServerWeight), paceFile().Save(true))
+		err := errors.Join(c.Units.SetCPUWeight(ctx, component.APIServerUnit, slowAPIServerWeight), c.paceFile().Save(true))
 		slog.Info("this machine is slow, so its API server gets more of the CPU and its controllers longer leases", "error", err)
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
-	"os"
 	"slices"
 	"time"
 
@@ -51,7 +49,7 @@ func (w *Worker) runNode(ctx context.Context, n component.Node) (ready bool, _ h
 		}
 	}
 	w.missingSince = time.Time{}
-	cniConfig, _ := os.ReadFile(component.CNIConfig)
+	cniConfig, _ := w.Probes.CNIConfig()
 	if node.Spec.PodCIDR == "" {
 		// flannel waits for the range itself. Not so where it could hide a move from an earlier one,
 		// nor on a slow machine, where it would take the CPU from the controller manager that is starting.
@@ -101,7 +99,7 @@ func (w *Worker) runNetwork(ctx context.Context, n component.Node, flannel units
 }
 
 func (w *Worker) ownNode(ctx context.Context, n component.Node) (corev1.Node, error) {
-	client, err := w.session.Client(n.Access())
+	client, err := w.Probes.API(n.Access())
 	if err != nil {
 		return corev1.Node{}, err
 	}
@@ -119,7 +117,7 @@ func (w *Worker) relabel(ctx context.Context, node corev1.Node, n component.Node
 	if len(changed) == 0 && node.Annotations[givenAnnotation] == given {
 		return nil
 	}
-	client, err := w.session.Client(n.Access())
+	client, err := w.Probes.API(n.Access())
 	if err == nil && len(changed) > 0 {
 		err = client.SetNodeLabels(ctx, n.Name, changed)
 	}
@@ -135,7 +133,7 @@ func (w *Worker) publishHoldings(ctx context.Context, node corev1.Node, n compon
 	if holdings == nil || len(holdings) == 0 && published == "" || holdings.Encode() == published {
 		return nil
 	}
-	client, err := w.session.Client(n.Access())
+	client, err := w.Probes.API(n.Access())
 	if err != nil {
 		return err
 	}
@@ -144,7 +142,7 @@ func (w *Worker) publishHoldings(ctx context.Context, node corev1.Node, n compon
 
 // unreadiness asks the components too, since a Node is still Ready from before a power cut.
 func (w *Worker) unreadiness(ctx context.Context, node corev1.Node, settings cluster.Settings) string {
-	if _, err := os.Stat(component.CNIConfig); err != nil && settings.Has(cluster.Flannel) {
+	if _, err := w.Probes.CNIConfig(); err != nil && settings.Has(cluster.Flannel) {
 		return "flannel has not set up the pod network yet"
 	}
 	if !w.healthy(ctx, component.KubeletHealthURL) {
@@ -167,16 +165,7 @@ func (w *Worker) unreadiness(ctx context.Context, node corev1.Node, settings clu
 func (w *Worker) healthy(ctx context.Context, url string) bool {
 	ctx, cancel := context.WithTimeout(ctx, w.Slowness.Stretch(5*time.Second))
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return false
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	return w.Probes.Healthy(ctx, url)
 }
 
 func notReady(why string) health.Condition {

@@ -15,10 +15,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
-	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/host"
-	"github.com/nodeinit/nodeinit/pkg/internal/machine/pressure"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/apiproxy"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
@@ -29,6 +27,20 @@ import (
 // Units are the units that carry the node's identity.
 var Units = []units.Name{component.FlannelUnit, component.KubeProxyUnit, component.KubeletUnit, component.CacheUnit}
 
+// UnitManager is systemd.
+type UnitManager interface {
+	Ensure(ctx context.Context, spec units.Spec) error
+	Keep(ctx context.Context, spec units.Spec, wanted bool) error
+	Stop(ctx context.Context, names ...units.Name) error
+	Configured(name units.Name) bool
+	Reboot(ctx context.Context) error
+}
+
+// Limiter says what the kubelet is to keep from pods.
+type Limiter interface {
+	Limits(ctx context.Context, n component.Node, voter bool) (component.Limits, error)
+}
+
 // Worker runs containerd, the kubelet, kube-proxy and flannel.
 type Worker struct {
 	// Dir is the node's folder on the data partition.
@@ -37,8 +49,9 @@ type Worker struct {
 	Abilities host.Abilities
 	Slowness  cluster.Slowness
 	Client    *rpc.Client
-	Units     *units.Manager
-	Limiter   *pressure.Limiter
+	Units     UnitManager
+	Limiter   Limiter
+	Probes    Probes
 	// AddonUnits carry the node's identity too.
 	AddonUnits []units.Name
 	Link       watch.View[network.Link]
@@ -58,7 +71,6 @@ type Worker struct {
 	SetReady func(bool)
 
 	credentials credentials
-	session     kube.Session
 	// missingSince is when the kubelet was started, until its Node has been seen.
 	missingSince time.Time
 	startedAt    time.Time
