@@ -24,6 +24,9 @@ lab_env = NODEINIT_IMAGE='$(CURDIR)/dist/nodeinit-$(ARCH).raw' NODEINIT_BIN='$(C
 suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -p 1 -v
 postgres = NODEINIT_POSTGRES='$(CACHE)/work/postgres/layer.tar'
 
+# The race detector needs cgo. The tags keep names and users resolved as in the product, which has none.
+race = -race -tags netgo,osusergo
+
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
@@ -63,9 +66,9 @@ lint:
 test: lint test-unit test-e2e
 
 test-unit:
-	scripts/install.sh test
-	go test ./...
-	go -C image/upstream test ./...
+	scripts/install.sh test race
+	CGO_ENABLED=1 go test $(race) ./...
+	CGO_ENABLED=1 go -C image/upstream test $(race) ./...
 
 test-e2e: build image-raw
 	scripts/install.sh lab test

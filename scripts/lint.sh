@@ -24,6 +24,10 @@ for module in . image/upstream; do
 	(cd "$module" && "$golangci_lint" run --build-tags "$tags" ./...)
 done
 
+echo "go vet and golangci-lint on the node's build"
+go vet -tags node ./cmd/nodeinit
+"$golangci_lint" run --build-tags node ./cmd/nodeinit
+
 for platform in darwin/arm64 windows/amd64; do
 	echo "go build for $platform"
 	GOOS=${platform%/*} GOARCH=${platform#*/} go build -o /dev/null ./cmd/nodeinit
