@@ -6,7 +6,6 @@ package all
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -21,7 +20,8 @@ good bad long:
 `
 
 func TestARunResumesUntilTheCheckoutChanges(t *testing.T) {
-	script, err := filepath.Abs("../../scripts/test-all.sh")
+	// Go's test cache notices only the files that the test itself reads.
+	script, err := os.ReadFile("../../scripts/test-all.sh")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,7 +29,7 @@ func TestARunResumesUntilTheCheckoutChanges(t *testing.T) {
 	shell := func(commands string) string {
 		t.Helper()
 		cmd := exec.Command("sh", "-ec", commands)
-		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "SCRIPT=" + script, "MAKEFILE=" + makefile}
+		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "SCRIPT=" + string(script), "MAKEFILE=" + makefile}
 		output, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", commands, err, output)
@@ -49,7 +49,7 @@ func TestARunResumesUntilTheCheckoutChanges(t *testing.T) {
 		{"touch untracked.go", table + " ran good bad long"},
 	} {
 		got := shell(step.before + `; : >dist/ran
-			sh -c 'echo $$ >dist/pid; exec "$SCRIPT" dist/all good bad long' >dist/output || echo status $? >>dist/output
+			sh -c 'echo $$ >dist/pid; exec bash -c "$SCRIPT" test-all.sh dist/all good bad long' >dist/output || echo status $? >>dist/output
 			sed '/with its log in/d' dist/output; echo ran; cat dist/ran`)
 		if got != step.want {
 			t.Fatalf("after %q:\n got %s\nwant %s", step.before, got, step.want)

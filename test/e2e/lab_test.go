@@ -51,8 +51,10 @@ func TestLabCommands(t *testing.T) {
 		l.sh("n1", `test "$(cat /proc/1/comm)" = systemd
 			for path in /usr /sys/kernel /proc/sys/vm/swappiness /var/lib/cloud/seed/nocloud; do test ! -w $path; done
 			test -w /proc/sys/net/ipv4/ip_forward
-			writable=$(for path in $(find /proc/sys/kernel -type f); do test ! -w $path -o $(stat -fc %T $path) = tmpfs || basename $path; done | sort | xargs)
-			test "$writable" = "msgmax msgmnb msgmni sem shm_rmid_forced shmall shmmax shmmni"
+			writable='for path in $(find /proc/sys/kernel -type f); do test ! -w $path -o $(stat -fc %T $path) = tmpfs || basename $path; done | sort | xargs'
+			test "$(sh -c "$writable")" = "msgmax msgmnb msgmni sem shm_rmid_forced shmall shmmax shmmni"
+			# New namespaces have files of their own, which no mount covers.
+			unshare --ipc --pid --uts --fork sh -c "$writable" | grep -Ex '((auto_msgmni|msg\w*|sem\w*|shm\w*|pid_max) ?)+'
 			unshare --ipc sh -c 'echo 1 >/proc/sys/kernel/shm_rmid_forced'
 			test "$(find /dev -type b | sort)" = "$(find /run/nodeinit-disk -type l -exec readlink {} + | sort)"
 			test "$(cat /sys/block/$(basename $(readlink /run/nodeinit-disk/root-a))/ro)" = 1

@@ -68,6 +68,7 @@ func found(t *testing.T, others ...string) *world {
 		Health: w.board.Reporter(), StepHealth: w.board.Reporter(), DataHealth: w.board.Reporter(), RolloutHealth: w.board.Reporter(),
 	}
 	watchtest.Run(t, w.leader.Run)
+	watchtest.Pass(0) // So that all machines arrive together, and none before the term.
 	for _, name := range append([]string{"a"}, others...) {
 		w.switchOn(name)
 	}

@@ -54,7 +54,7 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) error {
 		return err
 	}
 	applied, _ := os.ReadFile(name.Path(appliedFile))
-	if active && bytes.Equal(applied, spec.digest()) {
+	if active && bytes.Equal(applied, spec.Digest()) {
 		return m.checkCrashes(ctx, bus, name)
 	}
 	// The daemon outlasts the units at a shutdown, for the pods' sake.
@@ -66,7 +66,7 @@ func (m *Manager) Ensure(ctx context.Context, spec Spec) error {
 	if _, err := bus.RestartUnitContext(ctx, name.service(), "replace", nil); err != nil {
 		return fmt.Errorf("start %s: %w", name, err)
 	}
-	return state.WriteFile(name.Path(appliedFile), spec.digest(), 0o600)
+	return state.WriteFile(name.Path(appliedFile), spec.Digest(), 0o600)
 }
 
 // Keep is Ensure for a unit that is wanted, and Stop for one that is not.

@@ -53,8 +53,8 @@ func (s *Spec) AddLive(name string, content []byte) string {
 	return s.Name.Path(name)
 }
 
-// digest changes when the unit must be restarted.
-func (s Spec) digest() []byte {
+// Digest changes when the unit must be restarted.
+func (s Spec) Digest() []byte {
 	sum := sha256.New()
 	_, _ = fmt.Fprintf(sum, "%q\n", s.Args)
 	for _, file := range s.Files {

@@ -23,7 +23,7 @@ func TestArgumentsAreQuotedTwice(t *testing.T) {
 
 func TestOnlyLiveFilesChangeWithoutARestart(t *testing.T) {
 	digest := func(key, live string, args ...string) []byte {
-		return Spec{Args: args, Files: []File{{Name: "key", Content: []byte(key)}, {Name: "live", Content: []byte(live), Live: true}}}.digest()
+		return Spec{Args: args, Files: []File{{Name: "key", Content: []byte(key)}, {Name: "live", Content: []byte(live), Live: true}}}.Digest()
 	}
 	base := digest("k", "l", "a b")
 	if !bytes.Equal(base, digest("k", "new", "a b")) {

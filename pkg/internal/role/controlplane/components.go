@@ -105,7 +105,9 @@ func (c *Components) Run(ctx context.Context) error {
 		} else if condition.Code == "" {
 			condition = units.Condition(c.issueErr)
 		}
-		c.Health.Set(condition)
+		if ctx.Err() == nil {
+			c.Health.Set(condition)
+		}
 
 		pause := 10 * time.Second
 		if condition.Code != "" {

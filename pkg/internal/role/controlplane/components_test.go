@@ -160,7 +160,7 @@ func TestTheAPIServerFollowsTheNodesAddress(t *testing.T) {
 		v := newVoter(t)
 		v.start(t)
 		v.self.Set(wiretest.Machine("a", wiretest.At("z")).Report)
-		v.expect(t, 0, "")
+		v.expect(t, 0, "~kube-apiserver")
 		if args := v.units.Spec(component.APIServerUnit).Args; !slices.Contains(args, "--advertise-address="+wiretest.IP("z").String()) {
 			t.Errorf("it runs with %q", args)
 		}

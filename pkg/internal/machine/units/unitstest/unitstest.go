@@ -2,6 +2,7 @@
 package unitstest
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strings"
@@ -18,15 +19,17 @@ type Manager struct {
 	events   []string
 }
 
-// Ensure starts a unit, or gives it a new Spec.
+// Ensure starts a unit, or restarts it if its Spec needs that.
 func (m *Manager) Ensure(_ context.Context, spec units.Spec) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.running == nil {
 		m.running = map[units.Name]units.Spec{}
 	}
-	if _, runs := m.running[spec.Name]; !runs {
+	if before, runs := m.running[spec.Name]; !runs {
 		m.events = append(m.events, "+"+string(spec.Name))
+	} else if !bytes.Equal(before.Digest(), spec.Digest()) {
+		m.events = append(m.events, "~"+string(spec.Name))
 	}
 	m.running[spec.Name] = spec
 	if spec.Name == m.crashing.Unit {
@@ -92,7 +95,7 @@ func (m *Manager) Note(event string) {
 	m.events = append(m.events, event)
 }
 
-// Events returns what has happened since the last call: "+" for a start, and "-" for a stop. Repeats count once.
+// Events returns what has happened since the last call: "+" for a start, "~" for a restart, and "-" for a stop. Repeats count once.
 func (m *Manager) Events() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
