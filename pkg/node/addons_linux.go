@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +23,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/taints"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/tolerations"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/managed"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
@@ -70,9 +72,11 @@ func RunAddons(ctx context.Context, options AddonOptions) error {
 	}
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return (&managed.Applier{Client: client, Objects: objects}).Run(ctx) })
+	shared := addon.Controllers{Client: client, Config: config, Webhooks: http.NewServeMux()}
+	parts.Go(func() error { return admission.Serve(ctx, config, shared.Webhooks) })
 	for _, a := range addons {
 		if a.Controller != nil {
-			parts.Go(func() error { return a.Controller(ctx, client, config) })
+			parts.Go(func() error { return a.Controller(ctx, shared) })
 		}
 	}
 	return parts.Wait()

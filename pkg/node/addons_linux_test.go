@@ -94,3 +94,12 @@ func TestADisabledPartsObjectsAreUnwanted(t *testing.T) {
 		}
 	}
 }
+
+// Every extension API server would list that kind too, and never get ready without the right to.
+func TestNoAdmissionPolicyHasParameters(t *testing.T) {
+	for key, object := range objectsByKey(t) {
+		if kind, has, _ := unstructured.NestedMap(object.Object, "spec", "paramKind"); has {
+			t.Errorf("%s takes %v", key, kind)
+		}
+	}
+}

@@ -182,6 +182,12 @@ func testPoliciesFailClosed(t *testing.T, c *labtest.Cluster) {
 		}
 		_, err := c.TryKubectl("run", "pinned", "--image", labtest.Toolbox, "--labels", "app=next", "--overrides", `{"spec": {"nodeName": "n2"}}`)
 		labtest.Fails(t, "a selected pod that names such a node", err, "cannot enforce policies")
+
+		c.ExecInput("n1", "table inet down { chain output { type filter hook output priority 0; tcp dport 9746 reject with tcp reset; }; }\n", "nft", "-f", "-")
+		_, err = c.TryKubectl("run", "unseen", "--image", labtest.Toolbox, "--labels", "app=next", "--dry-run=server")
+		labtest.Fails(t, "a selected pod while the webhook is down", err, "required.network-policy.nodeinit.internal")
+		c.Kubectl("run", "unseen", "--namespace", "kube-system", "--image", labtest.Toolbox, "--dry-run=server")
+		c.Exec("n1", "nft", "delete", "table", "inet", "down")
 	}
 
 	// Addresses are given anew at a boot, so the client asks them all, and the answers say who is open.

@@ -29,13 +29,21 @@ type Addon struct {
 	// Objects adds what should exist in Kubernetes, and what should not. Every voter keeps them.
 	Objects func(*managed.Objects, component.AddonsConfig) error
 	// Controller needs only the Kubernetes API. Every voter runs it, in the unit nodeinit-addons.
-	Controller func(context.Context, *kube.Client, component.AddonsConfig) error
+	Controller func(context.Context, Controllers) error
 	// OnNode returns what the daemon runs on every node.
 	OnNode func(*Node) Parts
 	// OnControlPlane returns what it runs on a node with the full token, which may come to vote or to lead.
 	OnControlPlane func(*ControlPlane) Parts
 	// NodeUnits carry a node's identity, and ControlPlaneUnits the cluster's keys. They end when the node loses those.
 	NodeUnits, ControlPlaneUnits []units.Name
+}
+
+// Controllers is what an add-on's Controller may use.
+type Controllers struct {
+	Client *kube.Client
+	Config component.AddonsConfig
+	// Webhooks takes an admission.Webhook for a path. Only the voter's own API server calls it.
+	Webhooks *http.ServeMux
 }
 
 // Runner is a long-running part of the daemon.

@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -16,9 +17,15 @@ func (c *Client) LabelUnchangedNode(ctx context.Context, name, version, key, val
 	return c.patchNode(ctx, name, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"labels":{%q:%q}}}`, version, key, value))
 }
 
-// AdmissionPolicyCreated returns when a MutatingAdmissionPolicy was made.
-func (c *Client) AdmissionPolicyCreated(ctx context.Context, name string) (time.Time, error) {
-	found, err := c.api.Resource(admissionv1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies")).Get(ctx, name, metav1.GetOptions{})
+// NetworkPolicies returns those of a namespace, as they are now.
+func (c *Client) NetworkPolicies(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
+	policies, err := convert[networkingv1.NetworkPolicyList](c.api.Resource(networkingv1.SchemeGroupVersion.WithResource("networkpolicies")).Namespace(namespace).List(ctx, metav1.ListOptions{}))
+	return policies.Items, err
+}
+
+// WebhookCreated returns when a MutatingWebhookConfiguration was made.
+func (c *Client) WebhookCreated(ctx context.Context, name string) (time.Time, error) {
+	found, err := c.api.Resource(admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return time.Time{}, err
 	}

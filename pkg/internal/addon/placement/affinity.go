@@ -19,11 +19,6 @@ import (
 )
 
 const (
-	// OptOutLabel with the value OptOut leaves a pod, a DaemonSet or a whole namespace as it is.
-	OptOutLabel = "nodeinit.internal/platform-affinity"
-	// OptOut is not "off", which YAML would make a boolean.
-	OptOut = "disabled"
-
 	recordAnnotation = "nodeinit.internal/placement"
 	recordFormat     = 1
 )

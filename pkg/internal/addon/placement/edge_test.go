@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 )
 
 const (
@@ -68,7 +69,7 @@ func TestOnlyWhatAsksMayGoToAnEdgeNode(t *testing.T) {
 		"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{preference: {matchExpressions: [{key: zone, operator: In, values: [shop]}]}}]}}": true,
 	} {
 		for _, spec := range []string{spec, everyTaint + spec} {
-			template := pod("labels: {"+OptOutLabel+": "+OptOut+"}", spec, "@pc:1")
+			template := pod("labels: {"+admission.OptOutLabel+": "+admission.OptOut+"}", spec, "@pc:1")
 			for kind, manifest := range map[string]string{"Pod": template, "DaemonSet": daemonSetOf("", template)} {
 				if admitted, _ := f.review(t, kind, "team", manifest, ""); mayGoToEdge(t, kind, admitted) != want {
 					t.Errorf("want %t of %s", want, admitted)

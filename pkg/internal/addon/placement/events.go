@@ -13,6 +13,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 )
 
 const (
@@ -84,7 +85,7 @@ func explain(pod waitingPod, nodes []node) string {
 		who = "No node can"
 	}
 	return fmt.Sprintf("%s run this pod's images: %s, and the nodes in question are %s. Use other images, add a node that fits, or label the pod %s=%s.",
-		who, pod.record.describe(pod.images), platform.NewSet(out...), OptOutLabel, OptOut)
+		who, pod.record.describe(pod.images), platform.NewSet(out...), admission.OptOutLabel, admission.OptOut)
 }
 
 // explainer gives waiting pods their events.

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -21,6 +19,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 )
 
 const (
@@ -47,24 +46,6 @@ type webhook struct {
 	daemonSets *watch.Value[[]daemonSet]
 }
 
-func (w *webhook) ServeHTTP(out http.ResponseWriter, in *http.Request) {
-	var message admissionv1.AdmissionReview
-	err := json.NewDecoder(in.Body).Decode(&message)
-	if err == nil && message.Request == nil {
-		err = errors.New("the review has no request")
-	}
-	if err == nil {
-		message.Response, err = w.admit(in.Context(), in.URL.Path, message.Request)
-	}
-	if err != nil {
-		http.Error(out, err.Error(), http.StatusBadRequest) // The API server then follows the failure policy.
-		return
-	}
-	message.Request = nil
-	out.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(out).Encode(message) // It fails only if the caller has gone.
-}
-
 // subject is a pod, or the template of a DaemonSet, whose pods would otherwise wait for ever on the wrong nodes.
 type subject struct {
 	root     string
@@ -89,7 +70,7 @@ func subjectOf(kind string, object []byte) (s subject, _ error) {
 		s.root, daemonSet.Spec.Template = "/spec/template", &s.pod
 		err = json.Unmarshal(object, &daemonSet)
 	}
-	s.optedOut = s.pod.Labels[OptOutLabel] == OptOut || daemonSet.Labels[OptOutLabel] == OptOut
+	s.optedOut = s.pod.Labels[admission.OptOutLabel] == admission.OptOut || daemonSet.Labels[admission.OptOutLabel] == admission.OptOut
 	s.uid, s.owner = daemonSet.UID, controllerOf(&s.pod)
 	return s, err
 }
@@ -118,7 +99,7 @@ func (w *webhook) admit(ctx context.Context, path string, request *admissionv1.A
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookUpBudget)
 	defer cancel()
-	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: true}
+	response := &admissionv1.AdmissionResponse{Allowed: true}
 	var placed corev1.PodTemplateSpec
 	if path == edgePath {
 		if placed, err = w.placeByEdge(ctx, r); err != nil {

@@ -1,23 +1,22 @@
-# Each API server calls the webhook on its own machine, so admission needs no pod and no Service.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: nodeinit-placement
 webhooks:
   - name: placement.nodeinit.internal
-    clientConfig: {url: "https://{{.Address}}/", caBundle: "{{.CA}}"}
+    clientConfig: {{.ByPlatform}}
     {{- template "common"}}
     failurePolicy: Ignore
     {{- template "changes" .}}
   - name: edge.nodeinit.internal
-    clientConfig: {url: "https://{{.Address}}{{.EdgePath}}", caBundle: "{{.CA}}"}
+    clientConfig: {{.ByEdge}}
     {{- template "common"}}
     failurePolicy: Ignore
     {{- template "changes" .}}
   # The release before places by platform at any path, so during an upgrade no namespace that opted out may reach it.
   # There, the controller lets in what asks for an edge node, and this entry is its way to a DaemonSet's template.
   - name: readmission.nodeinit.internal
-    clientConfig: {url: "https://{{.Address}}{{.EdgePath}}", caBundle: "{{.CA}}"}
+    clientConfig: {{.ByEdge}}
     {{- template "common"}}
     failurePolicy: Ignore
     namespaceSelector:
@@ -31,7 +30,7 @@ webhooks:
   # While the webhook is down, two things must wait: a change that would drop our additions to a template and so restart its
   # pods, and what no taint keeps off edge nodes. A DaemonSet's pods need not, as its template was judged.
   - name: required.placement.nodeinit.internal
-    clientConfig: {url: "https://{{.Address}}{{.EdgePath}}", caBundle: "{{.CA}}"}
+    clientConfig: {{.ByEdge}}
     {{- template "common"}}
     failurePolicy: Fail
     matchConditions:

@@ -24,6 +24,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 	"github.com/nodeinit/nodeinit/test/registrytest"
 )
 
@@ -182,7 +183,7 @@ func TestWhatAdmissionAddsToAPod(t *testing.T) {
 		"one of two is unknown":       {pod("", login, "@pc:1", "@unknown:1"), ""},
 		"no pull secret":              {pod("", "", "@pc:1"), ""},
 		"no image's name":             {pod("", "", "Not A Name"), ""},
-		"a pod that opts out":         {pod("labels: {"+OptOutLabel+": "+OptOut+"}", login, "@pc:1"), ""},
+		"a pod that opts out":         {pod("labels: {"+admission.OptOutLabel+": "+admission.OptOut+"}", login, "@pc:1"), ""},
 		"a pod that names its node":   {pod("", login+"nodeName: n1", "@pc:1"), ""},
 	} {
 		admitted, warnings := f.review(t, "Pod", "team", test.pod, "")
@@ -224,7 +225,7 @@ func TestADaemonSetFollowsItsImage(t *testing.T) {
 	step("given one that is unknown", "team", setImage("pi", "unknown"), "")
 	step("replaced, with terms of its own", "team", manifest(zones, "@pc:1"), "attic |  | n1, not linux-arm linux-arm64 windows-amd64")
 	step("changed while its registry refuses", "other", manifest("hostPID: true, "+zones, "@pc:1"), "attic |  | n1, not linux-arm linux-arm64 windows-amd64")
-	step("opted out", "team", `{"metadata":{"labels":{"`+OptOutLabel+`":"`+OptOut+`"}},`+stored[1:], "attic |  | n1")
+	step("opted out", "team", `{"metadata":{"labels":{"`+admission.OptOutLabel+`":"`+admission.OptOut+`"}},`+stored[1:], "attic |  | n1")
 }
 
 func TestReplicasShareOneLookUpHoweverSlow(t *testing.T) {

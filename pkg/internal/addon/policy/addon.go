@@ -9,7 +9,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
-	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/managed"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
@@ -23,7 +23,6 @@ var rightsTemplate string
 
 // Addon declares it.
 var Addon = addon.Addon{
-	Objects:    addObjects,
 	Controller: control,
 	OnNode: func(n *addon.Node) addon.Parts {
 		return addon.Parts{Runners: []addon.Runner{&Enforcer{Node: n.Kubernetes, Assignment: n.Assignment, Units: n.Units, Health: n.Board.Reporter()}}}
@@ -37,11 +36,12 @@ func unitFor(n component.Node) units.Spec {
 	return s
 }
 
-func control(ctx context.Context, client *kube.Client, config component.AddonsConfig) error {
-	enabled := config.Settings.Has(cluster.NetworkPolicy)
+func control(ctx context.Context, c addon.Controllers) error {
+	c.Webhooks.Handle(webhookPath, admission.Webhook(webhook{c.Client}.admit))
+	client, enabled := c.Client, c.Config.Settings.Has(cluster.NetworkPolicy)
 	var policies watch.Value[[]struct{}]
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return (&Placer{Client: client, Enabled: enabled}).Run(ctx) })
+	parts.Go(func() error { return (&Placer{Client: client, Config: c.Config}).Run(ctx) })
 	parts.Go(func() error { return Follow(ctx, client, &policies) })
 	parts.Go(func() error {
 		// The nodes may read all pods only while there is a policy for them to enforce.

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,22 +19,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/managed"
 )
 
-const (
-	// AbleLabel is "true" on the Nodes that enforce policies. A pod that one selects requires it.
-	AbleLabel     = "nodeinit.internal/network-policy"
-	admissionName = "nodeinit-network-policy"
-)
-
-//go:embed admission.yaml
-var admission string
-
-// addObjects adds what has the API servers keep new pods off the nodes that cannot enforce their policies.
-func addObjects(objects *managed.Objects, config component.AddonsConfig) error {
-	return managed.Add(objects, true, struct {
-		Name, Label string
-		Enabled     bool
-	}{admissionName, AbleLabel, config.Settings.Has(cluster.NetworkPolicy)}, admission)
-}
+// AbleLabel is "true" on the Nodes that enforce policies. A pod that one selects requires it.
+const AbleLabel = "nodeinit.internal/network-policy"
 
 // node is what is kept of one.
 type node struct {
@@ -53,24 +38,32 @@ func nodeOf(from metav1.PartialObjectMetadata) node {
 	return node{name: from.Name, able: value == "true"}
 }
 
-// Placer sees to the pods that admission could not: those from before their policy, or their label.
+// Placer registers the webhook, and sees to the pods that it could not: those from before their policy, or their label.
 // What it does is idempotent, so every control-plane node runs one.
 type Placer struct {
-	Client  *kube.Client
-	Enabled bool
+	Client *kube.Client
+	Config component.AddonsConfig
 
 	nodes  watch.Value[[]node]
 	scopes watch.Value[[]scope]
 	pods   watch.Value[[]pod]
+	risk   watch.Value[risk]
 	warner kube.Warner
+}
+
+// risk is known once the nodes and the policies are listed.
+type risk struct {
+	known      bool
+	namespaces string
 }
 
 // Run labels the nodes of an earlier release even without a policy: after a rollback nobody would. It follows the pods only while some node cannot enforce a policy.
 func (p *Placer) Run(ctx context.Context) error {
-	if !p.Enabled {
-		return nil
+	if !p.Config.Settings.Has(cluster.NetworkPolicy) {
+		return p.register(ctx, risk{})
 	}
 	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return watch.Each(ctx, &p.risk, func(r risk) risk { return r }, p.register) })
 	parts.Go(func() error { return followScopes(ctx, p.Client, &p.scopes) })
 	parts.Go(func() error {
 		return (&kube.Mirror[metav1.PartialObjectMetadata, node]{Client: p.Client, Resource: corev1.SchemeGroupVersion.WithResource("nodes"), Keep: nodeOf, Into: &p.nodes}).Run(ctx)
@@ -78,6 +71,7 @@ func (p *Placer) Run(ctx context.Context) error {
 	parts.Go(func() error {
 		return watch.While(ctx, &p.scopes, func(all []scope) bool { return len(all) > 0 }, p.followPods)
 	})
+	parts.Go(func() error { return p.followRisk(ctx) })
 	// The pause lets a burst of changes make one round.
 	for watch.Wait(ctx, time.Second) {
 		nodes, nodesChanged := p.nodes.Watch()
@@ -91,6 +85,27 @@ func (p *Placer) Run(ctx context.Context) error {
 		watch.Wait(ctx, pause, nodesChanged, scopesChanged, podsChanged)
 	}
 	return parts.Wait()
+}
+
+func (p *Placer) followRisk(ctx context.Context) error {
+	for {
+		nodes, nodesChanged := p.nodes.Watch()
+		scopes, scopesChanged := p.scopes.Watch()
+		if nodes != nil && scopes != nil {
+			p.risk.Set(risk{true, namespacesAtRisk(nodes, scopes)})
+		}
+		if !watch.Wait(ctx, time.Hour, nodesChanged, scopesChanged) {
+			return nil
+		}
+	}
+}
+
+func (p *Placer) register(ctx context.Context, r risk) error {
+	objects, err := registration(p.Config, r.namespaces)
+	if err != nil {
+		return err
+	}
+	return (&managed.Applier{Client: p.Client, Objects: objects}).Run(ctx)
 }
 
 func (p *Placer) followPods(ctx context.Context) error {
@@ -110,7 +125,7 @@ func (p *Placer) converge(ctx context.Context, nodes []node, scopes []scope, pod
 	if len(pods) == 0 {
 		return errors.Join(failures...)
 	}
-	since, err := p.Client.AdmissionPolicyCreated(ctx, admissionName)
+	since, err := p.Client.WebhookCreated(ctx, webhookName)
 	if err != nil {
 		return err
 	}
