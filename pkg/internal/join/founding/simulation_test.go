@@ -35,7 +35,7 @@ func TestSimulation(t *testing.T) {
 	}
 	for seed := uint64(1); seed <= *schedules; seed++ {
 		if err := simulate(seed, Next, &seen, nil); err != nil {
-			t.Fatalf("seed %d: %v\nreplay: go test ./pkg/internal/founding -run 'TestSimulation$' -v -seed %d", seed, err, seed)
+			t.Fatalf("seed %d: %v\nreplay: go test ./pkg/internal/join/founding -run 'TestSimulation$' -v -seed %d", seed, err, seed)
 		}
 	}
 	for e, count := range seen {
