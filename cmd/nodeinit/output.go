@@ -38,6 +38,24 @@ func writeJSON[T any](out io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
+// unfiltered is for our own steering, and for the output of programs that the operator runs.
+func unfiltered(out io.Writer) io.Writer {
+	if filter, is := out.(*plainText); is {
+		return filter.to
+	}
+	return out
+}
+
+// oneLine keeps a value from passing for further lines or columns.
+func oneLine(value string) string {
+	return strings.Map(func(r rune) rune {
+		if steersTerminal(r) {
+			return ' '
+		}
+		return r
+	}, value)
+}
+
 func isTerminal(out io.Writer) bool {
 	file, isFile := unfiltered(out).(*os.File)
 	return isFile && term.IsTerminal(int(file.Fd()))

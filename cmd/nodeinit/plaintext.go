@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"unicode"
 	"unicode/utf8"
@@ -39,22 +38,4 @@ func (p *plainText) Write(given []byte) (int, error) {
 		return 0, err
 	}
 	return len(given), nil
-}
-
-// unfiltered is for our own steering, and for the output of programs that the operator runs.
-func unfiltered(out io.Writer) io.Writer {
-	if filter, is := out.(*plainText); is {
-		return filter.to
-	}
-	return out
-}
-
-// oneLine keeps a value from passing for further lines or columns.
-func oneLine(value string) string {
-	return strings.Map(func(r rune) rune {
-		if steersTerminal(r) {
-			return ' '
-		}
-		return r
-	}, value)
 }
