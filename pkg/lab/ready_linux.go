@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +14,6 @@ import (
 const (
 	readyInterval   = 300 * time.Millisecond
 	vmReadyInterval = 15 * time.Second
-	dnsProbe        = "kubernetes.default.svc.cluster.local."
 )
 
 // WaitReady waits for the members that are on and plugged in: all are Ready,
@@ -170,35 +168,4 @@ func ownNode(v view) (self api.Node) {
 		}
 	}
 	return self
-}
-
-// dnsOf returns the server that a machine's pods ask.
-func dnsOf(v view) string {
-	if self := ownNode(v); self.Role == api.RoleEdge {
-		return self.Address
-	}
-	return v.status.DNS
-}
-
-func (l *Lab) askDNS(ctx context.Context, r record, m machineRecord, server string) error {
-	// A question that beats the Service's rules is lost, so ask anew soon.
-	timeout := time.Second
-	if m.Kind == QEMU {
-		timeout = time.Minute
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
-		// Only TCP passes through a VM's command channel.
-		if m.Kind == QEMU {
-			network = "tcp"
-		}
-		return l.driver(r, m).Dial(ctx, network, net.JoinHostPort(server, "53"))
-	}}
-	_, err := resolver.LookupNetIP(ctx, "ip4", dnsProbe)
-	if failure, ok := errors.AsType[*net.DNSError](err); ok {
-		// Go would name the server in this machine's resolv.conf.
-		return fmt.Errorf("asking %s for %s: %s", server, dnsProbe, failure.Err)
-	}
-	return err
 }
