@@ -65,10 +65,11 @@ lint:
 
 test: lint test-unit test-e2e
 
+# Upstream's programs that have no test here are left out, since Go would compile all of Kubernetes again for them.
 test-unit:
 	scripts/install.sh test race
 	CGO_ENABLED=1 go test $(race) ./...
-	CGO_ENABLED=1 go -C image/upstream test $(race) ./...
+	CGO_ENABLED=1 go -C image/upstream test $(race) $$(go -C image/upstream list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
 test-e2e: build image-raw
 	scripts/install.sh lab test
