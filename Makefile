@@ -113,7 +113,7 @@ test-qemu: build image-raw
 	$(MAKE) image-raw ARCH=arm64
 	$(MAKE) image-raw ARCH=arm
 	scripts/install.sh lab test qemu
-	$(suite) -tags qemu -timeout 120m ./test/qemu/...
+	$(suite) -tags qemu -timeout 180m ./test/qemu/...
 
 test-upgrade: build image-raw
 	scripts/install.sh lab test qemu

@@ -34,8 +34,9 @@ type Cluster struct {
 
 const (
 	containerTimeout = 3 * time.Minute
-	vmTimeout        = 20 * time.Minute
-	noteworthyWait   = 15 * time.Second
+	// vmTimeout leaves room for an emulated armv7 founder on a slow host.
+	vmTimeout      = 30 * time.Minute
+	noteworthyWait = 15 * time.Second
 	// reserve is kept from the test binary's own timeout, which would skip the cleanup.
 	reserve = 45 * time.Second
 )
