@@ -32,7 +32,7 @@ func (f *labMachineFlags) register(cmd *cobra.Command) {
 	flags.Uint32Var(&f.memoryMiB, "memory", 0, "the memory of each machine, in `MiB` (default: a container shares the host's, and a VM has 2048)")
 	flags.BoolVar(&f.off, "off", false, "make the machines, but leave them off")
 	flags.BoolVar(&f.noWait, "no-wait", false, "return once the machines have power")
-	flags.DurationVar(&f.timeout, "timeout", 0, "how long to wait for the cluster (default 5m, or 20m with a VM)")
+	flags.DurationVar(&f.timeout, "timeout", 0, "how long to wait for the cluster (default 5m, or 30m with a VM)")
 }
 
 func (f *labMachineFlags) machines(spec string, seed lab.Seed) ([]lab.Machine, error) {
@@ -56,7 +56,7 @@ func (f *labMachineFlags) wait(cmd *cobra.Command, l *lab.Lab) error {
 	if timeout == 0 {
 		timeout = 5 * time.Minute
 		if slices.ContainsFunc(machines, func(m lab.MachineStatus) bool { return m.Kind == lab.QEMU }) {
-			timeout = 20 * time.Minute
+			timeout = lab.VMWait
 		}
 	}
 	ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("waited %s", timeout))

@@ -2,8 +2,10 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/miekg/dns"
@@ -48,8 +50,8 @@ func probeDNS(ctx context.Context, dial func(context.Context) (net.Conn, error))
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	exchange := dns.Conn{Conn: conn}
-	if err := exchange.WriteMsg(new(dns.Msg).SetQuestion(dnsProbe, dns.TypeA)); err != nil {
+	exchange, question := dns.Conn{Conn: conn}, new(dns.Msg).SetQuestion(dnsProbe, dns.TypeA)
+	if err := exchange.WriteMsg(question); err != nil {
 		return err
 	}
 	switch reply, err := exchange.ReadMsg(); {
@@ -57,7 +59,9 @@ func probeDNS(ctx context.Context, dial func(context.Context) (net.Conn, error))
 		return fmt.Errorf("no answer: %w", ctx.Err())
 	case err != nil:
 		return err
-	case len(reply.Answer) == 0:
+	case reply.Id != question.Id:
+		return errors.New("the answer is to another question")
+	case !slices.ContainsFunc(reply.Answer, func(r dns.RR) bool { return r.Header().Rrtype == dns.TypeA }):
 		return fmt.Errorf("the answer is %s, with no address", dns.RcodeToString[reply.Rcode])
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 func TestTheDNSProbeWaitsForASlowMachineAndWantsAnAddress(t *testing.T) {
 	address := &dns.A{Hdr: dns.RR_Header{Name: dnsProbe, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(10, 96, 0, 1)}
+	alias := &dns.CNAME{Hdr: dns.RR_Header{Name: dnsProbe, Rrtype: dns.TypeCNAME, Class: dns.ClassINET}, Target: "elsewhere."}
 	for _, test := range []struct {
 		name  string
 		reply *dns.Msg
@@ -20,6 +21,8 @@ func TestTheDNSProbeWaitsForASlowMachineAndWantsAnAddress(t *testing.T) {
 	}{
 		{"an address", &dns.Msg{Answer: []dns.RR{address}}, "<nil>"},
 		{"a failure", &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: dns.RcodeServerFailure}}, "the answer is SERVFAIL, with no address"},
+		{"an alias alone", &dns.Msg{Answer: []dns.RR{alias}}, "the answer is NOERROR, with no address"},
+		{"another ID", &dns.Msg{MsgHdr: dns.MsgHdr{Id: 1}, Answer: []dns.RR{address}}, "the answer is to another question"},
 		{"silence", nil, "no answer: context deadline exceeded"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -31,7 +34,8 @@ func TestTheDNSProbeWaitsForASlowMachineAndWantsAnAddress(t *testing.T) {
 					ours, theirs := net.Pipe()
 					go func() {
 						server := dns.Conn{Conn: theirs}
-						if _, err := server.ReadMsg(); err == nil && test.reply != nil {
+						if question, err := server.ReadMsg(); err == nil && test.reply != nil {
+							test.reply.Id += question.Id
 							_ = server.WriteMsg(test.reply)
 						}
 					}()

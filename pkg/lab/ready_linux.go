@@ -16,6 +16,9 @@ const (
 	vmReadyInterval = 15 * time.Second
 )
 
+// VMWait is how long a lab with a VM may take to get ready. It leaves room for an emulated armv7 founder on a slow host.
+const VMWait = 30 * time.Minute
+
 // WaitReady waits for the members that are on and plugged in: all are Ready,
 // the voters are as many as the seed implies, and cluster DNS answers on each.
 // If the context ends first, the error says what was missing, node by node.

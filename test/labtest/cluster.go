@@ -34,9 +34,7 @@ type Cluster struct {
 
 const (
 	containerTimeout = 3 * time.Minute
-	// vmTimeout leaves room for an emulated armv7 founder on a slow host.
-	vmTimeout      = 30 * time.Minute
-	noteworthyWait = 15 * time.Second
+	noteworthyWait   = 15 * time.Second
 	// reserve is kept from the test binary's own timeout, which would skip the cleanup.
 	reserve = 45 * time.Second
 )
@@ -100,7 +98,7 @@ func (c *Cluster) machines(spec string, chosen choices) []lab.Machine {
 		m := &machines[i]
 		m.Seed, m.Site, m.Off, m.DiskSize, m.Memory, m.Image = chosen.seed, chosen.site, chosen.off, chosen.diskSize, chosen.memory, chosen.image
 		if m.System = chosen.system; m.Kind == lab.QEMU {
-			c.Timeout = max(c.Timeout, vmTimeout)
+			c.Timeout = max(c.Timeout, lab.VMWait)
 		}
 	}
 	return machines
