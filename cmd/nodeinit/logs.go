@@ -23,7 +23,10 @@ func newLogsCommand() *cobra.Command {
 systemd unit, etcd, addons or kernel. It needs neither Kubernetes nor etcd.`,
 		Example: "  nodeinit logs pi-2 kubelet --seed ./home -f\n  nodeinit logs 192.168.1.12 kernel --previous",
 		Args:    cobra.RangeArgs(1, 2),
-		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return where.completeNode(cmd, args, typed)
+			}
 			if len(args) == 1 {
 				words = strings.Fields("nodeinit etcd addons cache kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies local-path-provisioner metrics-server")
 			}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,12 +14,16 @@ import (
 )
 
 func newNodeCommand() *cobra.Command {
-	return newGroupCommand("node", "Take a node down safely",
+	return newGroupCommand("node", "Reboot, shut down, rename or remove a node safely",
 		newNodeOrderCommand(api.Remove, "Take a node out of the cluster for good",
 			"%s will be drained and taken out of the cluster. Its volumes stay on its disk, but no pod can use them. It erases its token and its backups."),
 		newNodeOrderCommand(api.Reset, "Wipe a node, which then joins as a new one",
 			"%s will be drained, removed and wiped: its identity, its copy of etcd, its images, its pods' files and its local volumes."),
 		newNodeOrderCommand(api.Reboot, "Reboot a node", ""),
+		newNodeOrderCommand(api.Shutdown, "Switch a node off",
+			"%s will be drained and switched off, and needs somebody to switch it on again. Pods with volumes on it wait until then."),
+		newNodeOrderCommand(api.Rename, "Give a node another name",
+			"%s will be drained, and reboots under its new name. Its volumes, labels and taints follow it. Pods that select it by its old name will not."),
 	)
 }
 
@@ -28,13 +33,16 @@ func newNodeOrderCommand(action api.NodeAction, short, consequences string) *cob
 	var consent consent
 	order := api.NodeOrder{Action: action}
 	cmd := &cobra.Command{
-		Use:     string(action) + " NAME",
-		Short:   short,
-		Long:    short + ". It is drained first, and a step that would lose the quorum is refused.",
-		Example: fmt.Sprintf("  nodeinit node %s pi-3 --seed ./home", action),
-		Args:    cobra.ExactArgs(1),
+		Use:               string(action) + " NAME",
+		Short:             short,
+		Long:              short + ". It is drained first, and a step that would lose the quorum is refused.",
+		Example:           fmt.Sprintf("  nodeinit node %s pi-3 --seed ./home", action),
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: where.completeNode,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			order.Name = args[0]
+			if order.Name = args[0]; action == api.Rename {
+				order.NewName = args[1]
+			}
 			c, err := where.connect(cmd.Context())
 			if err != nil {
 				return err
@@ -56,17 +64,24 @@ func newNodeOrderCommand(action api.NodeAction, short, consequences string) *cob
 				}
 			}
 			before, _ := c.status.Node(order.Name)
+			watched := action == api.Shutdown && before.Role != api.RoleEdge && c.Answers(cmd.Context(), before.Address)
 			cmd.PrintErrf("Checking the quorum and draining %s.\n", order.Name)
 			if err := orderNode(cmd, c, leader, order); err != nil {
 				return err
 			}
+			if watched {
+				return awaitSilence(cmd, c, []api.Node{before})
+			}
 			return c.await(cmd, func(status api.Status) string { return pendingOrder(order, before, status) })
 		},
+	}
+	if action == api.Rename {
+		cmd.Use, cmd.Example, cmd.Args = "rename OLD NEW", "  nodeinit node rename pi-3 cellar --seed ./home", cobra.ExactArgs(2)
 	}
 	where.addFlags(cmd)
 	consent.addFlags(cmd)
 	cmd.Flags().BoolVar(&order.NoDrain, "no-drain", false, "skip the drain, and nothing else")
-	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, let the only voter reboot, and reset a node that has volumes")
+	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, let the only voter go down, and reset a node that has volumes")
 	return cmd
 }
 
@@ -92,11 +107,15 @@ func orderNode(cmd *cobra.Command, c connection, leader string, order api.NodeOr
 
 // pendingOrder says what is still to happen to a node.
 func pendingOrder(order api.NodeOrder, before api.Node, status api.Status) string {
+	order.Name = cmp.Or(order.NewName, order.Name)
 	now, listed := status.Node(order.Name)
+	leaves := order.Action == api.Remove || order.Action == api.Reset
 	switch {
-	case order.Action != api.Reboot && listed && now.ID == before.ID:
+	case leaves && listed && now.ID == before.ID:
 		return order.Name + " to leave"
-	case order.Action != api.Reboot:
+	case order.Action == api.Shutdown && now.Boot == before.Boot:
+		return order.Name + " to stop"
+	case leaves || order.Action == api.Shutdown:
 		return ""
 	case now.Boot == before.Boot || now.Boot == "":
 		return order.Name + " to reboot"

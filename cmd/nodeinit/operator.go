@@ -11,15 +11,28 @@ import (
 const rootExample = `  nodeinit init --cluster home --nodes 3 --vip 192.168.1.50 -o home
   sudo nodeinit flash nodeinit-arm64.raw.xz /dev/sdb --seed home
   nodeinit status --seed home --watch
-  nodeinit kubeconfig --seed home --merge`
+  nodeinit kubeconfig --seed home --merge
+  nodeinit apply --seed home`
 
-// newOperatorCommands returns those for a laptop.
-func newOperatorCommands() []*cobra.Command {
-	return []*cobra.Command{
-		newInitCommand(), newSeedCommand(), newFlashCommand(), newLabCommand(),
-		newStatusCommand(), newDoctorCommand(), newLogsCommand(), newSupportCommand(),
-		newKubeconfigCommand(), newJoinCommand(), newNodeCommand(), newImageCommand(), newVolumeCommand(),
-		newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newUpgradeCommand(), newRollbackCommand(),
+// addOperatorCommands adds those for a laptop, by task.
+func addOperatorCommands(root *cobra.Command) {
+	for _, task := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Set up:", []*cobra.Command{newInitCommand(), newSeedCommand(), newFlashCommand(), newKubeconfigCommand(), newJoinCommand()}},
+		{"Look:", []*cobra.Command{newStatusCommand(), newDoctorCommand(), newLogsCommand(), newSupportCommand()}},
+		{"Change:", []*cobra.Command{
+			newApplyCommand(), newConfigCommand(), newNodeCommand(), newImageCommand(), newUpgradeCommand(), newRollbackCommand(), newShutdownCommand(),
+		}},
+		{"Keep data safe:", []*cobra.Command{newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newVolumeCommand()}},
+		{"Try it out:", []*cobra.Command{newLabCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: task.title, Title: task.title})
+		for _, command := range task.commands {
+			command.GroupID = task.title
+			root.AddCommand(command)
+		}
 	}
 }
 

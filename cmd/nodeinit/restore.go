@@ -56,7 +56,11 @@ func newRestoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return awaitEpoch(cmd, c, host, epoch)
+			if err := awaitEpoch(cmd, c, host, epoch); err != nil {
+				return err
+			}
+			cmd.PrintErrln("The configuration is the backup's too, with any SSH key that was revoked since. Run `nodeinit apply` to bring it up to date.")
+			return nil
 		},
 	}
 	where.addFlags(cmd)

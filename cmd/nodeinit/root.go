@@ -12,7 +12,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newVersionCommand())
-	root.AddCommand(newOperatorCommands()...)
+	addOperatorCommands(root)
 	root.AddCommand(newUnitCommands()...)
 	return root
 }

@@ -37,6 +37,7 @@ func newUnitCommand(name, short string, run func(*cobra.Command) error) *cobra.C
 		Short:   short + " (started by systemd on a node)",
 		Example: "  nodeinit logs NODE " + strings.NewReplacer("run", "nodeinit", "note-pods", "kubelet", "stop-pods", "nodeinit-pods").Replace(name) + "    # shows what it says",
 		Args:    cobra.NoArgs,
+		Hidden:  true,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd) },
 	}
 }

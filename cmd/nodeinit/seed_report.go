@@ -131,7 +131,7 @@ func newSeedReport(s *seed.Seed) seedReport {
 		report.Files = append(report.Files, file.Path)
 	}
 	for _, taint := range c.Taints {
-		report.Taints = append(report.Taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "=")+":"+taint.Effect)
+		report.Taints = append(report.Taints, taint.String())
 	}
 	for _, prefix := range c.PodCIDR {
 		report.PodCIDR = append(report.PodCIDR, prefix.String())

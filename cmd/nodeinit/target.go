@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,7 @@ const (
 	askTimeout = 30 * time.Second
 	// followTimeout bounds the wait for a cluster to carry out an order.
 	followTimeout = 15 * time.Minute
+	followPeriod  = 250 * time.Millisecond
 )
 
 // target is the flags by which a command finds its cluster.
@@ -107,6 +109,17 @@ func (c *connection) currentLeader(ctx context.Context) (string, error) {
 	return c.leader()
 }
 
+// askLeader puts one question to the node that leads.
+func askLeader[T any](ctx context.Context, c *connection, ask func(ctx context.Context, leader string) (T, error)) (none T, _ error) {
+	leader, err := c.leader()
+	if err != nil {
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return ask(ctx, leader)
+}
+
 // await follows the status, through any node that is up, until pending has nothing more to say.
 func (c *connection) await(cmd *cobra.Command, pending func(api.Status) string) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), followTimeout)
@@ -132,15 +145,18 @@ func (c *connection) follow(ctx context.Context, cmd *cobra.Command, pending fun
 			if c.status, waiting = status, pending(status); waiting == "" {
 				return nil
 			}
-		} else {
-			next++
+		} else if next++; next%len(hosts) == 0 && ctx.Err() == nil {
+			// The only voter may have come back at another address.
+			if found, err := c.Find(ctx); err == nil && !slices.Contains(hosts, found) {
+				hosts, next = append(hosts, found), len(hosts)
+			}
 		}
 		if waiting != said {
 			said = waiting
 			cmd.PrintErrf("Waiting for %s.\n", waiting)
 		}
 		select {
-		case <-time.After(500 * time.Millisecond):
+		case <-time.After(followPeriod):
 		case <-ctx.Done():
 			return fmt.Errorf("gave up waiting for %s; the order stands, and `nodeinit status` shows what is in its way", waiting)
 		}

@@ -231,11 +231,12 @@ func newVolumeAcceptCommand() *cobra.Command {
 	var where target
 	var consent consent
 	cmd := &cobra.Command{
-		Use:     "accept NODE",
-		Short:   "Go on with a node's volumes, though they may be stale or damaged",
-		Long:    "Go on with a node's volumes as they are. That ends its conditions VolumesStale and DiskRepaired.",
-		Example: "  nodeinit volume accept pi-3 --seed ./home",
-		Args:    cobra.ExactArgs(1),
+		Use:               "accept NODE",
+		Short:             "Go on with a node's volumes, though they may be stale or damaged",
+		Long:              "Go on with a node's volumes as they are. That ends its conditions VolumesStale and DiskRepaired.",
+		Example:           "  nodeinit volume accept pi-3 --seed ./home",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: where.completeNode,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := where.connect(cmd.Context())
 			if err != nil {

@@ -3,8 +3,10 @@ package api
 import (
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
@@ -48,6 +50,22 @@ func (c *Client) Status(ctx context.Context, host string) (Status, error) {
 		c.peer.SetLeader(leader.Address)
 	}
 	return answer.Body, nil
+}
+
+// Answers reports whether the daemon at host does, within a few seconds.
+func (c *Client) Answers(ctx context.Context, host string) bool {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	return c.try(ctx, host).rank != silent
+}
+
+// ErrForeignSeed is in the error of a call to a node with another token or cluster name.
+var ErrForeignSeed = pki.ErrForeignPeer
+
+// MayPass is false for a refusal that a node would give again.
+func MayPass(err error) bool {
+	refusal, refused := errors.AsType[*rpc.Refusal](err)
+	return !refused || refusal.Status == http.StatusServiceUnavailable
 }
 
 // Kubeconfig asks the node at host for a new administrator's kubeconfig.

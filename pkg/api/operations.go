@@ -74,12 +74,17 @@ const (
 	Reset NodeAction = "reset"
 	// Reboot restarts the machine.
 	Reboot NodeAction = "reboot"
+	// Shutdown switches the machine off. It is opened to pods again once it is back.
+	Shutdown NodeAction = "shutdown"
+	// Rename reboots the node under the order's NewName, with its volumes.
+	Rename NodeAction = "rename"
 )
 
 // NodeOrder names a node and what to do with it.
 type NodeOrder struct {
-	Name   string
-	Action NodeAction
+	Name    string
+	Action  NodeAction
+	NewName string
 	// NoDrain skips the drain. The machine still stops its pods in order.
 	NoDrain bool
 	// Force skips the drain too, lets the only voter reboot, and lets a reset wipe volumes.
@@ -89,15 +94,25 @@ type NodeOrder struct {
 // OrderNode gives an order to the leader at host. It returns once the node has had its turn and
 // is drained; the cluster does the rest by itself. If ctx ends before that, the order is withdrawn.
 func (c *Client) OrderNode(ctx context.Context, host string, order NodeOrder) error {
-	route, known := map[NodeAction]string{Remove: wire.RouteRemove, Reset: wire.RouteRemove, Reboot: wire.RouteReboot}[order.Action]
+	route, known := map[NodeAction]string{Remove: wire.RouteRemove, Reset: wire.RouteRemove, Reboot: wire.RouteReboot, Shutdown: wire.RouteShutdown, Rename: wire.RouteRename}[order.Action]
 	if !known {
 		return fmt.Errorf("unknown action %q", order.Action)
 	}
 	return c.order(host, func() error {
-		message := wire.NodeOrder{Name: order.Name, Reset: order.Action == Reset, NoDrain: order.NoDrain, Force: order.Force}
+		message := wire.NodeOrder{Name: order.Name, NewName: order.NewName, Reset: order.Action == Reset, NoDrain: order.NoDrain, Force: order.Force}
 		_, err := rpc.Trusted(rpc.Post[struct{}](ctx, c.peer, host, route, message))
 		return err
 	})
+}
+
+// Halt tells the leader at host to switch off every machine but the edge nodes: first the workers, and then the voters.
+// It returns once that is ordered, and names those that may stay on, because they are rebooting or of an earlier release.
+func (c *Client) Halt(ctx context.Context, host string) (missed []string, _ error) {
+	err := c.order(host, func() (err error) {
+		missed, err = rpc.Trusted(rpc.Post[[]string](ctx, c.peer, host, wire.RouteHalt, struct{}{}))
+		return err
+	})
+	return missed, err
 }
 
 // order makes a call that takes the full token. A refusal speaks for itself; other errors get the host.

@@ -18,6 +18,8 @@ type Status struct {
 	Nodes []Node `json:"nodes"`
 	// Upgrade is the last change of release. It is nil before the first, and without a leader.
 	Upgrade *Upgrade `json:"upgrade,omitempty"`
+	// Config is nil without a leader.
+	Config *Config `json:"config,omitempty"`
 }
 
 // VIP is the cluster's virtual address, and the name of the node that answers for it.
@@ -51,13 +53,15 @@ type Node struct {
 	MayVote bool `json:"mayVote"`
 	// Ready is true when Kubernetes has the node as Ready and all its parts are up.
 	Ready bool `json:"ready"`
+	// Behind is true while the node lacks a change to the configuration.
+	Behind bool `json:"behind,omitempty"`
 	// Conditions are what is wrong, the most basic first.
 	Conditions []Condition `json:"conditions"`
 	// Order is the operator's order that is under way for the node, if there is one.
 	Order *Order `json:"order,omitempty"`
 }
 
-// Order is how far a reboot, removal or reset is.
+// Order is how far an order for a node is.
 type Order struct {
 	Action NodeAction `json:"action"`
 	// Stage is waiting, draining, down or uncordoning.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
@@ -80,6 +81,9 @@ const (
 
 // Taint is a Kubernetes taint that a node registers with.
 type Taint struct{ Key, Value, Effect string }
+
+// String returns kubectl's form.
+func (t Taint) String() string { return strings.TrimSuffix(t.Key+"="+t.Value, "=") + ":" + t.Effect }
 
 // Token is the cluster's secret. Formatting, logging or encoding it gives a
 // placeholder; string(t) is the text.

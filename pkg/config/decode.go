@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -79,14 +78,18 @@ func Decode(blocks ...Block) (Config, error) {
 }
 
 func (c *Config) decodeField(field yamlnode.Field) error {
-	decode, known := decoders[field.Name]
+	key, known := KeyNamed(field.Name)
 	switch {
 	case !known:
-		return field.Unknown(slices.Sorted(maps.Keys(decoders)))
+		var names []string
+		for _, key := range blockKeys {
+			names = append(names, key.Name)
+		}
+		return field.Unknown(slices.Sorted(slices.Values(names)))
 	case field.IsEmpty():
 		return nil
 	}
-	return decode(c, field.Value)
+	return key.decode(c, field.Value)
 }
 
 func (c *Config) decodeCluster(v yamlnode.Value) (err error) {

@@ -20,7 +20,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/rights"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/scrape"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/taints"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/tolerations"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
@@ -44,7 +43,6 @@ var addons = []addon.Addon{
 	loadbalancer.Addon,
 	manifests.Addon,
 	scrape.Addon,
-	taints.Addon,
 	tolerations.Addon,
 }
 
@@ -100,24 +98,30 @@ func addonUnits() (ofNode, ofControlPlane []units.Name) {
 }
 
 // plugIntoNode returns what the add-ons run on every node.
-func plugIntoNode(n *addon.Node, server *management.Server) (runners []runner) {
+func (d *daemon) plugIntoNode(n *addon.Node, server *management.Server) (runners []runner) {
 	for _, a := range addons {
 		if a.OnNode != nil {
-			parts := a.OnNode(n)
-			runners, server.Addons = append(runners, parts.Runners...), append(server.Addons, parts.Routes)
+			runners = append(runners, d.plug(a.OnNode(n), server)...)
 		}
 	}
 	return runners
 }
 
 // plugIntoControlPlane returns what they run on a node with the full token.
-func plugIntoControlPlane(plane *addon.ControlPlane, server *management.Server, components *controlplane.Components) (runners []runner) {
+func (d *daemon) plugIntoControlPlane(plane *addon.ControlPlane, server *management.Server, components *controlplane.Components) (runners []runner) {
 	for _, a := range addons {
 		if a.OnControlPlane != nil {
 			parts := a.OnControlPlane(plane)
-			runners, server.Addons = append(runners, parts.Runners...), append(server.Addons, parts.Routes)
+			runners = append(runners, d.plug(parts, server)...)
 			plane.Leader.Hooks, components.Hooks = append(plane.Leader.Hooks, parts.Leader), append(components.Hooks, parts.Voter)
 		}
 	}
 	return runners
+}
+
+func (d *daemon) plug(parts addon.Parts, server *management.Server) []runner {
+	if server.Addons = append(server.Addons, parts.Routes); parts.ActedOn != nil {
+		d.checks = append(d.checks, parts.ActedOn)
+	}
+	return parts.Runners
 }

@@ -30,13 +30,13 @@ func (d *daemon) stopBeingANode(ctx context.Context) error {
 
 // leave is the boot of a node that was removed. While it has a token, it can still be reset.
 func (d *daemon) leave(ctx context.Context) (hasToken bool, err error) {
-	if d.seed, hasToken, err = home.SeedAfterRemoval(d.removal, seed.Kept.Find); err != nil {
+	if d.card, hasToken, err = home.SeedAfterRemoval(d.removal, seed.Kept.Find); err != nil {
 		return false, err
 	}
 	d.contact.Set(wire.Contact{Removed: true})
 	condition := d.removal.Condition(hasToken)
 	stopErr := d.stopBeingANode(ctx)
-	if d.removal, err = home.Erase(d.removal, d.seed, card.EraseSeed); stopErr != nil || err != nil {
+	if d.removal, err = home.Erase(d.removal, d.card, card.EraseSeed); stopErr != nil || err != nil {
 		err = errors.Join(stopErr, err)
 		condition.Cause = "this node was removed, but cannot clean up: " + err.Error()
 		condition.Remedy = "Reboot it to try again, or wipe its disk."

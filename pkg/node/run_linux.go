@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
+	"github.com/nodeinit/nodeinit/pkg/internal/apply/follower"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cloudinit/setup"
@@ -70,11 +71,11 @@ func Run(ctx context.Context, options Options) error {
 	case errors.Is(err, rpc.ErrDuplicate):
 		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.stopBeingANode(ctx), home.BecomeNewNode())
 	case errors.Is(err, rpc.ErrReset):
-		return errors.Join(err, d.stopBeingANode(ctx), home.Reset(ctx, &d.units, d.bootID, d.seed))
+		return errors.Join(err, d.stopBeingANode(ctx), home.Reset(ctx, &d.units, d.bootID, d.card))
 	case errors.Is(err, datadir.ErrLeaving):
 		return errors.Join(err, d.stopBeingANode(ctx))
 	case errors.Is(err, datadir.ErrReadmitted):
-		return errors.Join(err, home.Readmit(d.seed), d.units.Reboot(ctx)) // That puts the defaults back into the folders that were emptied.
+		return errors.Join(err, home.Readmit(d.card), d.units.Reboot(ctx)) // That puts the defaults back into the folders that were emptied.
 	}
 	return err
 }
@@ -92,28 +93,28 @@ func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
 	}
 	hasToken := true
 	if d.removal == (datadir.Removal{}) {
-		d.seed, err = d.awaitSeed(ctx)
+		_ = follower.Prepare(home) // What is unreadable is reported as it is read again.
+		d.card, err = d.awaitSeed(ctx)
 	} else {
 		hasToken, err = d.leave(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	d.units.Redactor = home.Redactor(d.seed)
-	d.board.Hide(d.units.Redactor.Text)
-	slog.SetDefault(slog.New(journal.NewHandler().Hiding(d.units.Redactor)))
+	d.configure(ctx)
 	for _, warning := range d.seed.Warnings {
 		slog.Warn("passed over in the seed: " + warning)
 	}
 	slog.Info("using the seed", "cluster", d.seed.Config.Cluster, "ignored", strings.Join(d.seed.Ignored, ","))
 	d.clusterName.Set(d.seed.Config.Cluster)
 	d.report.SetName(d.seed.Hostname)
-	machine := &setup.Machine{Settings: d.seed.Host, Health: d.board.Reporter()}
-	machine.Apply(ctx)
 	adapters := &setup.Network{Config: d.seed.Host.Network, Health: d.board.Reporter()}
 	adapters.Apply(ctx)
-	vip := activeseed.FollowVIP(home, d.seed.Config, &d.assignment, &d.contact)
-	start(machine, adapters, vip, &network.Monitor{Subnet: d.seed.Config.Subnet, VIP: &vip.VIP, Link: &d.link, Health: d.board.Reporter()})
+	vip := activeseed.FollowVIP(home, d.seed.Config, d.follower != nil && d.follower.EditedVIP(), &d.assignment, &d.contact)
+	start(&d.configured.host, adapters, vip, &network.Monitor{Subnet: d.seed.Config.Subnet, VIP: &vip.VIP, Link: &d.link, Health: d.board.Reporter()})
+	if d.follower != nil {
+		start(d.follower)
+	}
 	if !hasToken {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
+	"github.com/nodeinit/nodeinit/pkg/internal/apply/follower"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup/recovery"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -19,7 +20,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/maintenance"
 	"github.com/nodeinit/nodeinit/pkg/internal/images"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
-	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/activeseed"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/checkin"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/founder"
@@ -59,9 +59,14 @@ import (
 type daemon struct {
 	version string
 	bootID  string
-	seed    *seed.Seed
-	memory  datadir.Memory
-	removal datadir.Removal
+	// card is the machine's own seed. seed is what the node started with, and counts only for what takes a reboot to change.
+	card, seed *seed.Seed
+	configured configured
+	// follower is nil on a node that follows no cluster's configuration. checks are what holds its trials back.
+	follower *follower.Follower
+	checks   []follower.Check
+	memory   datadir.Memory
+	removal  datadir.Removal
 	// removalHealth is set if there is a removal.
 	removalHealth *health.Reporter
 	keys          *pki.Keyring
@@ -86,6 +91,7 @@ type daemon struct {
 	readyServers     watch.Value[[]netip.AddrPort]
 	etcd             watch.Value[datastore.Status]
 	node             watch.Value[component.Node]
+	reached          watch.Value[bool]
 	dataChecked      watch.Value[bool]
 	serviceAddresses watch.Value[[]netip.Addr]
 }
@@ -126,10 +132,6 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	if d.slowness = host.MeasureSlowness(); d.slowness > 1 {
 		slog.Info("this machine is slow, and waits longer for answers", "factor", int(d.slowness))
 	}
-	d.units.ExtraArgs = map[units.Name][]string{}
-	for component, args := range d.seed.Config.ExtraArgs {
-		d.units.ExtraArgs[units.Name(component)] = args
-	}
 	abilities := host.Detect()
 	if d.clock.Synced = host.ClockSynced; abilities.SetClock {
 		d.clock.Step = host.StepClock
@@ -146,37 +148,39 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	server := &management.Server{
 		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &leader.Leader{}, Images: &d.library, Updater: update,
 		Journal: journal.Reader{Redactor: d.units.Redactor},
-		Self:    d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings,
+		Self:    d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings, Reached: &d.reached,
 	}
 	forAddons := &addon.Node{
-		Dir: home.NodeDir(), Version: d.version, Seed: d.seed.Config, Keys: d.keys, Client: d.client, Units: &d.units, Board: &d.board,
+		Dir: home.NodeDir(), Version: d.version, Config: &d.configured.config, Keys: d.keys, Client: d.client, Units: &d.units, Board: &d.board,
 		Self: d.self, Link: &d.link, Assignment: &d.assignment, Contact: &d.contact, Kubernetes: &d.node,
 		ServiceAddresses: &d.serviceAddresses, DataChecked: &d.dataChecked, SetVolumes: d.report.SetVolumes, SetWitness: d.report.SetWitness,
 	}
-	parts = append(parts, plugIntoNode(forAddons, server)...)
-	if !d.keys.IsFull() {
-		return append(parts, server), nil
+	parts = append(parts, d.plugIntoNode(forAddons, server)...)
+	if d.keys.IsFull() {
+		more, err := d.controlPlane(server, forAddons)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, more...)
 	}
-	more, err := d.controlPlane(server, forAddons)
-	return slices.Concat(parts, more, []runner{server}), err
+	if d.follower != nil {
+		d.follower.Connect(follower.Link{Leader: follower.Remote{Client: d.client}, Checks: d.checks, Slowness: d.slowness})
+	}
+	return append(parts, server), nil
 }
 
 // measure returns what the node says of its machine.
 func (d *daemon) measure(hardware cluster.Hardware) report.Machine {
-	config, id := d.seed.Config, d.memory.Identity.ID()
+	config, id := d.configured.config.Get(), d.memory.Identity.ID()
 	fitness, err := host.MeasureFitness(home.NodeDir())
 	if err != nil {
 		slog.Warn("cannot measure the disk", "error", err)
 	}
 	fitness.Role, fitness.Zone, fitness.Wired = cluster.Role(config.Role), config.Zone, d.link.Get().Wired
-	machine := report.Machine{
+	return report.Machine{
 		ID: id, Hostname: activeseed.AskedHostname(d.seed.Hostname, id, d.memory.Membership.Assignment), Name: cluster.FirstName(d.seed.Hostname, id),
 		Arch: runtime.GOARCH, Version: d.version, Boot: d.bootID, Hardware: hardware, Fitness: fitness, InitialNodes: config.InitialNodes,
 	}
-	if config.Token.IsFull() {
-		machine.VoterDigests = activeseed.VoterDigests(config)
-	}
-	return machine
 }
 
 // membership returns the parts that find the cluster and stay in touch with it.
@@ -200,24 +204,24 @@ func (d *daemon) membership() []runner {
 		finder,
 		&report.Follower{Assembler: &d.report, Board: &d.board, Link: &d.link, ReadyServers: &d.readyServers, Standing: &standing},
 		&upkeep.Upkeep{
-			Seed: d.seed, Self: d.self, Assignment: &d.assignment,
+			FQDN: &d.configured.fqdn, Self: d.self, Assignment: &d.assignment,
 			Memory: d.board.Reporter(), Name: d.board.Reporter(), SetClockSynced: d.report.SetClockSynced,
 		},
 		&activeseed.SeedMonitor{
-			Home: home, Seed: d.seed, Membership: d.memory.Membership, Client: d.client, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Board: &d.board,
+			Home: home, Seed: d.card, Config: &d.configured.config, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Board: &d.board,
 		},
-		&peers.BootstrapAddresses{Seed: config, Assignment: &d.assignment, Contact: &d.contact, Addresses: &bootstrap},
+		&peers.BootstrapAddresses{Config: &d.configured.config, Assignment: &d.assignment, Contact: &d.contact, Addresses: &bootstrap},
 		&peers.PeerWatcher{
 			Client: d.client, Slowness: d.slowness, Self: d.self, Assignment: &d.assignment, Contact: &d.contact,
 			Hints: &hints, BootstrapAddresses: &bootstrap, Surroundings: &d.surroundings,
 		},
 		&peers.Neighbours{Cluster: config.Cluster, Self: d.self, Surroundings: &d.surroundings, Strangers: &strangers, Health: d.board.Reporter()},
 		&checkin.Joiner{
-			Home: home, Seed: config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Slowness: d.slowness, Membership: d.memory.Membership, Removal: d.removal,
+			Home: home, Seed: d.card.Config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Slowness: d.slowness, Membership: d.memory.Membership, Removal: d.removal,
 			Self: d.self, Surroundings: &d.surroundings, Assignment: &d.assignment, Contact: &d.contact, Health: d.board.Reporter(), RemovalHealth: d.removalHealth,
 			SetAssignment: d.report.SetAssignment,
 		},
-		&reboot.Rebooter{Units: &d.units, Boot: d.bootID, Assignment: &d.assignment},
+		&reboot.Rebooter{Units: &d.units, Self: d.self, Boot: d.bootID, Assignment: &d.assignment},
 		&checkin.Relocation{
 			Home: home, Identity: d.memory.Identity, SetMoved: d.report.SetMoved, Self: d.self, Assignment: &d.assignment,
 			Contact: &d.contact, Surroundings: &d.surroundings, Health: d.board.Reporter(),
@@ -232,22 +236,24 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 		target   watch.Value[apiproxy.Target]
 		holdings watch.Value[platform.Holdings]
 	)
-	d.library = images.Library{Socket: component.ContainerdSocket, Dir: string(home), Registry: registry.NewClient(registry.SettingsOf(d.seed.Config)), Holdings: &holdings}
+	d.library = images.Library{Socket: component.ContainerdSocket, Dir: string(home), Registry: d.configured.registry, Holdings: &holdings}
 	ofAddons, _ := addonUnits()
+	pods := &worker.Worker{
+		Dir: home.NodeDir(), Config: &d.configured.config, Abilities: abilities, Slowness: d.slowness, Client: d.client, Units: &d.units,
+		Link: &d.link, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported, DataChecked: &d.dataChecked, AddonUnits: ofAddons,
+		Probes: &worker.LocalProbes{}, SetReady: d.report.SetReady,
+		Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Node: &d.node, Health: d.board.Reporter(),
+		Limiter: &pressure.Limiter{Dir: home.NodeDir(), Units: &d.units, Health: d.board.Reporter()},
+	}
+	d.checks = []follower.Check{pods.ActedOn}
 	return []runner{
 		&d.library,
 		&firewall.Firewall{Dir: units.RunDir, Link: &d.link, Assignment: &d.assignment, Node: &d.node, InLine: &d.serviceAddresses, Health: d.board.Reporter()},
 		&pressure.DiskGuard{SpareDir: string(home) + "/spare", BackupDir: home.BackupDir(), Node: &d.node, Health: d.board.Reporter()},
-		&images.Preloader{Library: &d.library, Images: d.seed.Config.Images, Imported: &imported, Health: d.board.Reporter()},
+		&images.Preloader{Library: &d.library, Config: &d.configured.config, Imported: &imported, Health: d.board.Reporter()},
 		&images.Importer{Socket: component.ContainerdSocket, Dir: imagesDir, Imported: &imported, Health: d.board.Reporter()},
 		&apiproxy.Balancer{Listen: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), cluster.BalancerPort), Slowness: d.slowness, Target: &target, Ready: &d.readyServers},
-		&worker.Worker{
-			Dir: home.NodeDir(), Seed: d.seed.Config, Abilities: abilities, Slowness: d.slowness, Client: d.client, Units: &d.units,
-			Link: &d.link, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported, DataChecked: &d.dataChecked, AddonUnits: ofAddons,
-			Probes: &worker.LocalProbes{}, SetReady: d.report.SetReady,
-			Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Node: &d.node, Health: d.board.Reporter(),
-			Limiter: &pressure.Limiter{Dir: home.NodeDir(), Units: &d.units, Health: d.board.Reporter()},
-		},
+		pods,
 	}
 }
 
@@ -282,15 +288,17 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 		Self: d.self, Contact: &d.contact, Etcd: &d.etcd,
 	}
 	backups := &backup.ClusterScheduler{
-		Dir: home.BackupDir(), Seed: d.seed.Config, Take: server.Recovery.Backup, Self: d.self, Etcd: &d.etcd, Health: d.board.Reporter(),
+		Dir: home.BackupDir(), Config: &d.configured.config, Take: server.Recovery.Backup, Self: d.self, Etcd: &d.etcd, Health: d.board.Reporter(),
 	}
 	server.Leader.KeepBackup = backups.KeepOne
 	components := &controlplane.Components{
-		Keys: d.keys, Key: key, Store: store, Registries: registry.SettingsOf(d.seed.Config), Units: &d.units,
-		RunDir: units.RunDir, Issue: component.Issue, APIServerExtraArgs: d.units.ExtraArgs[component.APIServerUnit],
+		Keys: d.keys, Key: key, Store: store, Config: &d.configured.config, Units: &d.units,
+		RunDir: units.RunDir, Issue: component.Issue,
 		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, Health: d.board.Reporter(),
 	}
-	ofAddons := plugIntoControlPlane(&addon.ControlPlane{Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin}, server, components)
+	d.checks = append(d.checks, components.ActedOn)
+	d.coordinate(server, store)
+	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin}, server, components)
 	return append(ofAddons,
 		member,
 		founder,

@@ -36,7 +36,8 @@ func (s *Seed) PurposeFor(asked Purpose) Purpose {
 
 func (p Purpose) keeps(key string) bool {
 	if p == ForWorkers {
-		return slices.Contains(workerKeys, key)
+		known, _ := config.KeyNamed(key)
+		return known.Workers
 	}
 	return p == ForSame || key != "initialNodes"
 }

@@ -56,7 +56,7 @@ func flagSecrets(c config.Config) (all []string) {
 	for _, component := range slices.Sorted(maps.Keys(c.ExtraArgs)) {
 		for _, flag := range c.ExtraArgs[component] {
 			name, value, _ := strings.Cut(flag, "=")
-			if isSecretFlag(name, value) {
+			if IsSecretFlag(name, value) {
 				all = slices.Concat(all, []string{value}, namedSecrets(value), partsOf(value))
 			}
 		}
@@ -64,7 +64,8 @@ func flagSecrets(c config.Config) (all []string) {
 	return all
 }
 
-func isSecretFlag(name, value string) bool {
+// IsSecretFlag is false only of a value that is plainly none.
+func IsSecretFlag(name, value string) bool {
 	switch named := secretFlag.MatchString(name); {
 	case value == "" || name == "--link":
 		return false

@@ -10,13 +10,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 )
 
-// workerKeys are those that a worker acts on. It finds the cluster by vip, as the commands do by apiNames.
-var workerKeys = []string{
-	"cluster", "token", "role", "vip", "apiNames", "peers", "apiBalancer", "subnet", "zone", "labels", "taints",
-	"images", "registries", "proxy", "extraArgs",
-}
-
-// forWorker returns what is left of a block once it holds only workerKeys.
+// forWorker returns what is left of a block once it holds only the keys that workers get.
 func forWorker(c config.Config) (config.Config, error) {
 	keyring, err := pki.NewKeyring(c.Cluster, string(c.Token))
 	if err != nil {

@@ -65,7 +65,8 @@ func TestManifestsAreAppliedOnceAndExtraArgsReachTheirComponents(t *testing.T) {
 	// Voters that come later, with the first seed, undo nothing.
 	c.Kubectl("-n", "farm", "patch", "geese", "gus", "--type=merge", "-p", `{"spec":{"says":"mine"}}`)
 	c.Add("2")
-	c.WaitCondition("n3", "ManifestFailing", "Gander")
+	c.WaitCurrent()
+	c.WaitExec("n3", "test -e /var/lib/nodeinit/node/manifest-objects.json && ! grep Gander /var/lib/nodeinit/node/manifest-objects.json")
 	expectGoose("mine")
 	labtest.Equal(t, "restarts over the user's own class", c.Exec("n1", "systemctl", "show", "-P", "NRestarts", "nodeinit-addons"), "0")
 	labtest.Equal(t, "what was deleted", c.Kubectl("get", "configmap", "once", "--ignore-not-found"), "")

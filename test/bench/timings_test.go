@@ -31,6 +31,7 @@ const (
 
 var (
 	workerReady      = figure{name: "workerReady", unit: "s", atMost: 8}
+	applyToFive      = figure{name: "applyToFive", unit: "s", atMost: 5}
 	handOverGap      = figure{name: "handOverGap", unit: "s", atMost: 0.2}
 	balancerOverhead = figure{name: "balancerOverhead", unit: "ms"}
 )
@@ -57,6 +58,17 @@ func TestTimings(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestApply(t *testing.T) {
+	c := labtest.Up(t, "5")
+	for run := range *runs {
+		c.WriteSeed("next", fmt.Sprintf("labels: {run: r%d}", run), "ssh_authorized_keys: ["+labtest.NewSSHKey(t).Line+"]")
+		began := time.Now()
+		c.Nodeinit("apply", "--seed", "next", "--yes")
+		record(t, applyToFive, ours, time.Since(began).Seconds())
+		labtest.Equal(t, "the nodes with the label", len(strings.Fields(c.Kubectl("get", "nodes", "-l", fmt.Sprint("run=r", run), "-o", "name"))), 5)
 	}
 }
 

@@ -28,20 +28,17 @@ func TestAnEditToASeedTakesEffectOrSaysWhyNot(t *testing.T) {
 	}
 	c.Add("1", workerSeed("n2", ""))
 	c.Timeout = 75 * time.Second
-	c.WaitExec("n2", "test -e /var/lib/nodeinit/node/met-keys.json")
+	c.WaitCurrent()
 	labtest.Equal(t, "the conditions before any edit", fmt.Sprint(c.Node("n1").Conditions, c.Node("n2").Conditions), "[] []")
 
 	t.Run("on a worker", func(t *testing.T) {
 		c := c.With(t)
 		reboot(c, "n2", workerSeed("cellar", "  taints: [gpu:NoSchedule]\n  controlPlanes: 5\n  manifests: [a]\n"+
 			"  extraArgs: {kube-proxy: {v: "+password+"}}\npackages: [vim]\n"))
-		for _, text := range []string{"keeps the name n2", "controlPlanes 5", "seed's manifests", "packages is ignored", "taints differ"} {
+		for _, text := range []string{"keeps the name n2", "another controlPlanes and another manifests and another taints", "packages is ignored"} {
 			c.WaitCondition("n2", "SettingRefused", text)
 		}
-		c.Kubectl("taint", "node", "n2", "gpu:NoSchedule")
-		c.Eventually("the taint is no longer asked for", func() error {
-			return labtest.Same(strings.Contains(fmt.Sprint(c.Node("n2").Conditions), "taints differ"), false)
-		})
+		labtest.Equal(t, "the taint", strings.Contains(c.Kubectl("get", "node", "n2", "-o", "jsonpath={.spec.taints}"), "gpu"), false)
 	})
 
 	t.Run("a flag's value stays secret", func(t *testing.T) {

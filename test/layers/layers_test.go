@@ -24,8 +24,8 @@ var root = os.DirFS("../..")
 var layers = [][]string{
 	{"base", "cluster"},
 	{"config", "pki", "wire", "nodeop", "join/founding", "etcd/membership", "images/platform", "cloudinit/hostconf", "cloudinit/netplan", "upgrade/bundle", "upgrade/rollout"},
-	{"seed", "api", "rpc", "machine", "net", "images", "kube", "cloudinit/seedfs", "etcd/datastore", "upgrade/slots", "status/distress", "backup/archive"},
-	{"join", "etcd", "leader", "nodeop/reboot", "role", "management", "edge", "upgrade", "backup", "addon", "status", "cloudinit"},
+	{"seed", "api", "rpc", "machine", "net", "images", "kube", "cloudinit/seedfs", "etcd/datastore", "upgrade/slots", "status/distress", "backup/archive", "apply/keys", "apply/revision"},
+	{"join", "etcd", "leader", "nodeop/reboot", "role", "management", "edge", "upgrade", "backup", "addon", "status", "cloudinit", "apply"},
 	{"node", "lab"},
 }
 

@@ -3,14 +3,11 @@
 package qemu
 
 import (
-	"crypto/ed25519"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"golang.org/x/crypto/ssh"
 
 	"github.com/nodeinit/nodeinit/pkg/lab"
 	"github.com/nodeinit/nodeinit/pkg/seed"
@@ -32,10 +29,10 @@ func TestCloudInitKeysSetUpAMachineThatSaysHowItIs(t *testing.T) {
 	c := labtest.Up(t, "qemu", labtest.LeaveOff(), labtest.Memory(400<<20))
 	config, err := c.Lab.Config()
 	labtest.Must(t, err)
-	admin, guest := newSigner(t), newSigner(t)
+	admin, guest := labtest.NewSSHKey(t), labtest.NewSSHKey(t)
 	authority, _, _ := certtest.Write(t, t.TempDir(), "example.test")
 	fill := strings.NewReplacer("@CLUSTER@", config.Cluster, "@TOKEN@", string(config.Token), "@MAC@", c.Machine("n1").MAC, "@CA@", fmt.Sprintf("%q", authority),
-		"@ADMIN@", string(ssh.MarshalAuthorizedKey(admin.PublicKey())), "@GUEST@", string(ssh.MarshalAuthorizedKey(guest.PublicKey())))
+		"@ADMIN@", admin.Line+"\n", "@GUEST@", guest.Line+"\n")
 	boot := func(networkConfig string, edits ...string) {
 		files := seed.Files{}
 		for name, template := range map[string]string{"user-data": "user-data", "network-config": networkConfig} {
@@ -67,11 +64,11 @@ func TestCloudInitKeysSetUpAMachineThatSaysHowItIs(t *testing.T) {
 	c.WaitExec("n1", "timedatectl show-timesync | grep -x ServerName=10.77.0.2")
 	c.WaitExec("n1", "systemctl is-active ssh")
 	for _, login := range []struct {
-		user   string
-		signer ssh.Signer
-		want   string
+		user string
+		key  labtest.SSHKey
+		want string
 	}{{"pi", admin, "pi root"}, {"root", admin, "root root"}, {"guest", guest, "guest"}, {"root", guest, "refused"}} {
-		labtest.Equal(t, "a login as "+login.user, logIn(t, c, login.user, login.signer), login.want)
+		labtest.Equal(t, "a login as "+login.user, c.LogIn(staticAddress, login.user, login.key), login.want)
 	}
 
 	t.Log("the screen, doctor and status.txt say the same, and the last is written only on change")
@@ -101,29 +98,4 @@ func TestCloudInitKeysSetUpAMachineThatSaysHowItIs(t *testing.T) {
 	c.WaitConsole("n1", "SeedRejected")
 	c.WaitExec("n1", "ip address | grep 10.77.0.223/24")
 	c.WaitExec(lab.Client, "nodeinit status --node 10.77.0.223 | grep 'netplan refuses it.*activation-mode'")
-}
-
-func newSigner(t *testing.T) ssh.Signer {
-	_, key, err := ed25519.GenerateKey(nil)
-	labtest.Must(t, err)
-	signer, err := ssh.NewSignerFromKey(key)
-	labtest.Must(t, err)
-	return signer
-}
-
-// logIn returns who the user is, and who with sudo.
-func logIn(t *testing.T, c *labtest.Cluster, user string, signer ssh.Signer) string {
-	conn, err := c.Lab.DialContext(t.Context(), "tcp", staticAddress+":22")
-	labtest.Must(t, err)
-	defer func() { _ = conn.Close() }()
-	link, channels, requests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.InsecureIgnoreHostKey()})
-	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
-		return "refused"
-	}
-	labtest.Must(t, err)
-	session, err := ssh.NewClient(link, channels, requests).NewSession()
-	labtest.Must(t, err)
-	output, err := session.Output("echo $(whoami) $(sudo -n whoami)")
-	labtest.Must(t, err)
-	return strings.TrimSpace(string(output))
 }

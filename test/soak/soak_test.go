@@ -50,6 +50,8 @@ func TestSoak(t *testing.T) {
 	s.waitForWrite()
 	s.expectNoElection()
 
+	stopApplying := s.keepApplying()
+	defer stopApplying()
 	for _, next := range schedule(seed, int(count)) {
 		victims := s.play(next)
 		if t.Failed() {
@@ -60,7 +62,9 @@ func TestSoak(t *testing.T) {
 		s.count(next, victims, waited)
 	}
 
+	stopApplying()
 	c.WaitReady()
+	s.expectOneRevision()
 	c.WaitStatus("three voters are healthy", s.healthyVoters)
 	s.waitForWrite()
 	s.expectNoElection()

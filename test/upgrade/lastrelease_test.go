@@ -122,6 +122,28 @@ func TestABackupOfTheLastReleaseRestoresAfterTheUpgrade(t *testing.T) {
 	c.WaitExec(lab.Client, "nodeinit doctor")
 }
 
+func TestCardsThatDisagreeGiveAFirstRevisionThatChangesNothing(t *testing.T) {
+	old := labtest.Image(labtest.Need(t, "NODEINIT_LAST_RELEASE"))
+	c := labtest.Up(t, "1", old, labtest.Set("controlPlanes=1", "zone=attic", "extraArgs.kubelet=[max-pods=41]"))
+	c.Add("1", old, labtest.Set("zone=", "taints=[gpu:NoSchedule, gone:NoSchedule]", "extraArgs.kubelet=[max-pods=42]", "backup=off", "controlPlanes=5", "vip=10.77.0.201"))
+	c.Kubectl("taint", "node", "n2", "gone-")
+	nodes := []string{"get", "nodes", "-o", `jsonpath={range .items[*]}{.metadata.labels.topology\.kubernetes\.io/zone},{.status.capacity.pods},{.spec.taints[*].key};{end}`}
+	c.WaitKubectl("attic,41,;,42,gpu;", nodes...)
+
+	upgradeToTheCheckout(t, c)
+	c.Timeout = 3 * time.Minute
+	c.WaitReady()
+	status := c.WaitCurrent()
+	c.WaitKubectl("attic,41,;,42,gpu;", nodes...)
+	labtest.Equal(t, "the revision, the VIP and the voters", fmt.Sprint(status.Config.Revision, " ", status.VIP.Address, labtest.Voters(status)), "1 "+lab.VIP+"[n1]")
+	labtest.Contains(t, "what n2 runs with", c.Nodeinit("config", "show", "--machine", "n2"), `every: "off"`)
+	c.WaitCondition("n2", "SettingRefused", "backup differs")
+
+	c.Nodeinit("apply", "--yes")
+	c.WaitKubectl("attic,41,;,42,gpu;", nodes...)
+	c.Eventually("the backups are settled", func() error { return labtest.Same(fmt.Sprint(c.Node("n2").Conditions), "[]") })
+}
+
 func upgradeToTheCheckout(t *testing.T, c *labtest.Cluster) {
 	c.Timeout = 15 * time.Minute
 	t.Log(c.Nodeinit("upgrade", "--yes", strings.TrimSuffix(labtest.Need(t, "NODEINIT_IMAGE"), ".raw")+".bundle"))

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,6 +53,9 @@ func generate(docs string) ([]byte, error) {
 		return nil, err
 	}
 
+	if err := addScopes(block); err != nil {
+		return nil, err
+	}
 	wrapped := &schema{Properties: jsonschema.NewProperties(), Required: []string{"nodeinit"}}
 	wrapped.Properties.Set("nodeinit", &schema{Ref: "#/$defs/block"})
 	text, err := json.MarshalIndent(&schema{
@@ -61,6 +65,18 @@ func generate(docs string) ([]byte, error) {
 		Definitions: jsonschema.Definitions{"block": block},
 	}, "", "  ")
 	return append(text, '\n'), err
+}
+
+// addScopes fails on a field of the configuration that is not declared as a key with a scope.
+func addScopes(block *schema) error {
+	for name, value := range block.Properties.FromOldest() {
+		key, _ := config.KeyNamed(name)
+		if !slices.Contains([]config.Scope{config.Founding, config.Cluster, config.Machine}, key.Scope) {
+			return fmt.Errorf("%s declares no scope in pkg/config/seedkeys.go", name)
+		}
+		value.Extras = map[string]any{"x-scope": key.Scope}
+	}
+	return nil
 }
 
 var leadingWord = regexp.MustCompile(`^[A-Z][A-Z0-9]*$|^API|^[A-Z]`)

@@ -56,6 +56,8 @@ type Parts struct {
 	Runners []Runner
 	// Routes of the management API, by http.ServeMux's patterns. Each checks its callers itself.
 	Routes map[string]http.Handler
+	// ActedOn holds a change to the configuration on trial until the add-on has done what it can about it.
+	ActedOn func(config.Config) bool
 	// Leader and Voter count only on the control plane.
 	Leader leader.Hooks
 	Voter  controlplane.Hooks
@@ -66,7 +68,7 @@ type Node struct {
 	// Dir is the node's folder on the data partition.
 	Dir        string
 	Version    string
-	Seed       config.Config
+	Config     watch.View[config.Config]
 	Keys       *pki.Keyring
 	Client     *rpc.Client
 	Units      *units.Manager

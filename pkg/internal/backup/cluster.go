@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path/filepath"
 
@@ -16,7 +17,7 @@ import (
 // ClusterScheduler runs the backup schedule of the cluster that the node is in.
 type ClusterScheduler struct {
 	Dir    string
-	Seed   config.Config
+	Config watch.View[config.Config]
 	Take   func(context.Context, io.Writer) error
 	Self   watch.View[wire.Report]
 	Etcd   watch.View[datastore.Status]
@@ -25,7 +26,7 @@ type ClusterScheduler struct {
 
 // KeepOne takes the backup that precedes an upgrade. It has a folder of its own, where the schedule does not rotate it out.
 func (a *ClusterScheduler) KeepOne(ctx context.Context) (string, error) {
-	return Keep(filepath.Join(a.Dir, "upgrades"), a.Seed.Cluster+"-"+a.Self.Get().ClusterID, func(to io.Writer) error { return a.Take(ctx, to) })
+	return Keep(filepath.Join(a.Dir, "upgrades"), a.Config.Get().Cluster+"-"+a.Self.Get().ClusterID, func(to io.Writer) error { return a.Take(ctx, to) })
 }
 
 // Run names backups after the cluster's ID too. Machines that found an empty
@@ -33,11 +34,26 @@ func (a *ClusterScheduler) KeepOne(ctx context.Context) (string, error) {
 func (a *ClusterScheduler) Run(ctx context.Context) error {
 	clusterID := func(r wire.Report) string { return r.ClusterID }
 	return watch.Each(ctx, a.Self, clusterID, func(ctx context.Context, id string) error {
-		return (&Scheduler{
-			Dir: a.Dir, Policy: a.Seed.Backup, Cluster: a.Seed.Cluster + "-" + id, Take: a.Take, Health: a.Health,
-			Proxy:   outbound.ProxyOf(a.Seed),
-			Voting:  func() bool { etcd := a.Etcd.Get(); return etcd.Up() && !etcd.Learner },
-			Leading: func() bool { return a.Self.Get().Leads },
-		}).Run(ctx)
+		// A schedule is kept on disk, so it can be begun again at each change.
+		policy := func(c config.Config) string {
+			return fmt.Sprint(c.Backup.Every, c.Backup.Keep, outbound.ProxyOf(c), bucketOf(c.Backup.S3))
+		}
+		return watch.Each(ctx, a.Config, policy, func(ctx context.Context, _ string) error {
+			c := a.Config.Get()
+			return (&Scheduler{
+				Dir: a.Dir, Policy: c.Backup, Cluster: c.Cluster + "-" + id, Take: a.Take, Health: a.Health,
+				Proxy:   outbound.ProxyOf(c),
+				Voting:  func() bool { etcd := a.Etcd.Get(); return etcd.Up() && !etcd.Learner },
+				Leading: func() bool { return a.Self.Get().Leads },
+			}).Run(ctx)
+		})
 	})
+}
+
+// bucketOf spells out the keys too, which fmt would hide.
+func bucketOf(s3 *config.S3) string {
+	if s3 == nil {
+		return ""
+	}
+	return fmt.Sprint(*s3, string(s3.AccessKey), " ", string(s3.SecretKey))
 }

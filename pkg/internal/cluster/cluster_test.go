@@ -35,14 +35,21 @@ func TestRangesKeepClearOfTheLAN(t *testing.T) {
 	}
 }
 
-func TestAnEditChangesOnlyWhatWasEdited(t *testing.T) {
-	actual := Settings{VIP: netip.MustParseAddr("192.0.2.2"), ControlPlanes: 3, ReplaceAfter: time.Hour, PodCIDR: prefixes("10.244.0.0/16")}
-	before := Settings{VIP: netip.MustParseAddr("192.0.2.1"), ControlPlanes: 3, ReplaceAfter: time.Minute}
-	after, want := before, actual
-	after.ControlPlanes, after.APINames, after.PodCIDR = 5, []string{"k.example"}, prefixes("10.1.0.0/16")
-	want.ControlPlanes, want.APINames = 5, []string{"k.example"}
-	if got := actual.Edited(before, after); !got.Equal(want) || got.Equal(actual) {
-		t.Errorf("got %+v, want %+v", got, want)
+func TestOnlyOtherRangesThanTheClustersAreAChange(t *testing.T) {
+	dual := Settings{PodCIDR: prefixes("10.1.0.0/16", "fd00::/56"), ServiceCIDR: prefixes("10.2.0.0/16", "fd01::/112")}
+	for _, c := range []struct {
+		pods, services []netip.Prefix
+		want           string
+	}{
+		{nil, nil, ""},
+		{dual.PodCIDR, dual.ServiceCIDR, ""},
+		{dual.PodCIDR[1:], dual.ServiceCIDR[1:], ""},
+		{dual.PodCIDR[:1], nil, "podCIDR"},
+		{nil, prefixes("10.3.0.0/16", "fd01::/112"), "serviceCIDR"},
+	} {
+		if got, _ := dual.ChangedRange(c.pods, c.services); got != c.want {
+			t.Errorf("%v and %v: got %q, want %q", c.pods, c.services, got, c.want)
+		}
 	}
 }
 

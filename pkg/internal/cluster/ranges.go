@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // The default ranges, each followed by where it goes if a machine's networks are in the way.
@@ -66,4 +67,19 @@ func prefixes(texts ...string) []netip.Prefix {
 		parsed[i] = netip.MustParsePrefix(text)
 	}
 	return parsed
+}
+
+// ChangedRange returns the key by which a seed asks for other ranges than the cluster has, if it does, and the cluster's.
+func (s Settings) ChangedRange(pods, services []netip.Prefix) (key, has string) {
+	differs := func(asked, has []netip.Prefix) bool {
+		lacksIPv6 := len(has) > 1 && len(asked) == 1 && asked[0].Addr().Is4()
+		return len(has) > 0 && (lacksIPv6 || slices.ContainsFunc(asked, func(p netip.Prefix) bool { return !slices.Contains(has, p) }))
+	}
+	switch {
+	case differs(pods, s.PodCIDR):
+		return "podCIDR", strings.Trim(fmt.Sprint(s.PodCIDR), "[]")
+	case differs(services, s.ServiceCIDR):
+		return "serviceCIDR", strings.Trim(fmt.Sprint(s.ServiceCIDR), "[]")
+	}
+	return "", ""
 }

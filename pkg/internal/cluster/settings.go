@@ -79,42 +79,6 @@ func (r AddressRange) String() string {
 	return r.First.String() + "-" + r.Last.String()
 }
 
-// Equal reports whether both say the same.
-func (s Settings) Equal(other Settings) bool {
-	return s.VIP == other.VIP && slices.Equal(s.APINames, other.APINames) &&
-		s.ControlPlanes == other.ControlPlanes && s.ReplaceAfter == other.ReplaceAfter &&
-		slices.Equal(s.PodCIDR, other.PodCIDR) && slices.Equal(s.ServiceCIDR, other.ServiceCIDR) &&
-		slices.Equal(s.Pool, other.Pool) && slices.Equal(s.Disabled, other.Disabled) &&
-		s.trustsAs(other)
-}
-
-// Edited returns the settings with what differs between two versions of a seed
-// applied. The ranges cannot change, since every pod and Service has an address from them.
-func (s Settings) Edited(before, after Settings) Settings {
-	if before.VIP != after.VIP {
-		s.VIP = after.VIP
-	}
-	if !slices.Equal(before.APINames, after.APINames) {
-		s.APINames = after.APINames
-	}
-	if before.ControlPlanes != after.ControlPlanes {
-		s.ControlPlanes = after.ControlPlanes
-	}
-	if before.ReplaceAfter != after.ReplaceAfter {
-		s.ReplaceAfter = after.ReplaceAfter
-	}
-	if !slices.Equal(before.Pool, after.Pool) {
-		s.Pool = after.Pool
-	}
-	if !slices.Equal(before.Disabled, after.Disabled) {
-		s.Disabled = after.Disabled
-	}
-	if !before.trustsAs(after) {
-		s = s.Trusting(after.TrustedNetworks)
-	}
-	return s
-}
-
 // APIServiceAddress is the address of the Service default/kubernetes.
 func (s Settings) APIServiceAddress() netip.Addr { return s.serviceAddress(1) }
 

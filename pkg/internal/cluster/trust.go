@@ -1,9 +1,6 @@
 package cluster
 
-import (
-	"net/netip"
-	"slices"
-)
+import "net/netip"
 
 // TrustsEveryone is true of a cluster that was founded without a firewall, until a seed says which networks it trusts.
 // Nobody knows who routes to its pods.
@@ -13,8 +10,4 @@ func (s Settings) TrustsEveryone() bool { return len(s.PodCIDR) > 0 && s.Trusted
 func (s Settings) Trusting(networks []netip.Prefix) Settings {
 	s.TrustedNetworks = append([]netip.Prefix{}, networks...)
 	return s
-}
-
-func (s Settings) trustsAs(other Settings) bool {
-	return slices.Equal(s.TrustedNetworks, other.TrustedNetworks) && (s.TrustedNetworks == nil) == (other.TrustedNetworks == nil)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/containerd/errdefs"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
@@ -23,7 +24,7 @@ const (
 // Preloader keeps the seed's images on the node, pinned. It pulls only those that are missing.
 type Preloader struct {
 	Library *Library
-	Images  []string
+	Config  watch.View[config.Config]
 	// Imported says that containerd is up and has the system images, which come first.
 	Imported watch.View[bool]
 	Health   *health.Reporter
@@ -37,8 +38,9 @@ func (p *Preloader) Run(ctx context.Context) error {
 	retries := watch.Backoff(firstPreloadRetry, preloadRecheck/4)
 	for {
 		var condition health.Condition
+		wanted, configChanged := p.Config.Watch()
 		err := p.Library.with(ctx, sourceSeed, func(ctx context.Context, s store) error {
-			condition = p.preloadAll(ctx, s)
+			condition = p.preloadAll(ctx, s, wanted.Images)
 			return nil
 		})
 		if ctx.Err() != nil {
@@ -54,17 +56,17 @@ func (p *Preloader) Run(ctx context.Context) error {
 		}
 		// An import may bring what a pull could not.
 		_, changed := p.Library.changes.Watch()
-		if !watch.Wait(ctx, pause, changed) {
+		if !watch.Wait(ctx, pause, changed, configChanged) {
 			return nil
 		}
 	}
 }
 
-func (p *Preloader) preloadAll(ctx context.Context, s store) health.Condition {
+func (p *Preloader) preloadAll(ctx context.Context, s store, images []string) health.Condition {
 	var failure error
 	var mismatch health.Condition
 	wanted := map[string]bool{}
-	for _, name := range p.Images {
+	for _, name := range images {
 		wanted[name] = true
 		result, err := p.preload(ctx, s, name)
 		if err != nil {
@@ -72,7 +74,7 @@ func (p *Preloader) preloadAll(ctx context.Context, s store) health.Condition {
 		} else if result.Skipped != "" && mismatch.Code == "" {
 			mismatch = health.Condition{
 				Code: health.ImageMismatch, Cause: result.Skipped,
-				Remedy: "Its pods run on other nodes. To silence this, take it out of images in this machine's seed.",
+				Remedy: "Its pods run on other nodes. To silence this, give this machine other images with `nodeinit apply --machine`.",
 			}
 		}
 	}

@@ -27,7 +27,7 @@ func (l *Leader) CheckIn(ctx context.Context, caller rpc.Caller, message wire.Ch
 		return none, rpc.BadRequest("the report is not from the node that it describes")
 	}
 	a := admission.Arrival{Report: message.Report, Full: caller.Full}
-	if err := t.register(ctx, a, message.Edit); err != nil {
+	if err := t.register(ctx, a); err != nil {
 		return none, err
 	}
 	t.note(a)
@@ -52,7 +52,7 @@ func (l *Leader) CheckIn(ctx context.Context, caller rpc.Caller, message wire.Ch
 	return current(latest), nil
 }
 
-func (t *Term) register(ctx context.Context, a admission.Arrival, edit *wire.Edit) error {
+func (t *Term) register(ctx context.Context, a admission.Arrival) error {
 	registry := t.Registry()
 	if err := a.Check(registry); err != nil {
 		return err
@@ -73,16 +73,12 @@ func (t *Term) register(ctx context.Context, a admission.Arrival, edit *wire.Edi
 		if a.Check(registry) != nil {
 			return datastore.Change{Cluster: registry.Cluster} // It was removed meanwhile.
 		}
-		change := admission.Admit(registry, a, stillThere(registry, gone))
-		if edit != nil && a.Full {
-			change.Cluster.Settings = change.Cluster.Settings.Edited(edit.Before, edit.After)
-		}
-		return change
+		return admission.Admit(registry, a, stillThere(registry, gone))
 	})
 	if _, known := registry.Node(a.ID); !known && err == nil {
 		slog.Info("admitted a node", "name", t.snapshot.Get().assignmentOf(a.ID).Name, "id", a.ID, "fullToken", a.Full)
 	}
-	if _, known := registry.Node(a.ID); known && err != nil && edit == nil && gone == nil && !errors.Is(err, context.Canceled) {
+	if _, known := registry.Node(a.ID); known && err != nil && gone == nil && !errors.Is(err, context.Canceled) {
 		// etcd may be out of space. A member must still hear its assignment.
 		slog.Debug("cannot update a node's record", "id", a.ID, "error", err)
 		return nil

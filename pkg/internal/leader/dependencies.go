@@ -30,6 +30,8 @@ type Store interface {
 	HandOver(ctx context.Context, to uint64) error
 	HangUp(keep func(netip.Addr) bool)
 
+	Objects(ctx context.Context, folder string, visit func(datastore.Object) error) error
+	Replace(ctx context.Context, object datastore.Object) error
 	audit.Store
 }
 
@@ -37,6 +39,7 @@ type Store interface {
 type NodeAPI interface {
 	OurNodes(ctx context.Context) ([]corev1.Node, error)
 	DeleteNode(ctx context.Context, node corev1.Node) error
+	CopyNode(ctx context.Context, from, to string) error
 	SetNodeLabels(ctx context.Context, name string, labels map[string]*string) error
 	TaintAsEdge(ctx context.Context, node corev1.Node, edge bool) error
 	TaintAsFull(ctx context.Context, node corev1.Node, full bool) error

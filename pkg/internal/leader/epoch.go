@@ -20,7 +20,7 @@ func beginEpoch(registry datastore.Registry, self wire.Report) datastore.Change 
 		nodes = append(nodes, snapshot{}.recorded(record))
 	}
 	change.Cluster.Rollout = registry.Cluster.Rollout.Reborn(self.Slots.Running.Release, nodes)
-	change.Cluster.Queue = nil // Nobody expects an order from the time of a backup.
+	change.Cluster.Queue = registry.Cluster.Queue.Unfinished() // Nobody expects another order from the time of a backup.
 	epoch := &change.Cluster.ClusterEpoch
 	change.Cluster.RebornOn, epoch.Number = self.LocalMember.PeerName, max(rebirth.Epoch, epoch.Number+1)
 	if rebirth.Replaces != "" && rebirth.Replaces != registry.Cluster.ID && !slices.Contains(epoch.Replaces, rebirth.Replaces) {

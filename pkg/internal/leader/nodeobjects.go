@@ -65,6 +65,7 @@ func (t *Term) syncNodeObjects(ctx context.Context, session *kube.Session) (sett
 		votes := slices.ContainsFunc(voters, func(m wire.Member) bool { return m.Name == node.Name })
 		record, registered := current.registry.Named(node.Name)
 		switch {
+		case current.registry.Cluster.Queue.Reserves(node.Name): // The rename deals with both of its Nodes.
 		case !registered:
 			slog.Info("deleting the Node of a machine that is gone", "name", node.Name)
 			errs = append(errs, client.DeleteNode(ctx, node))

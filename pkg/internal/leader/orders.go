@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -57,21 +58,26 @@ func (l *Leader) OrderFor(id cluster.NodeID) (_ nodeop.Op, waiting string) {
 	if err != nil {
 		return nodeop.Op{}, ""
 	}
-	op := t.Registry().Cluster.Queue.Of(id)
+	op := t.Registry().Cluster.Queue.Latest(id)
 	return op, t.ordersWaiting.Get()[op.ID]
 }
 
 // order queues an order, and waits until its node goes down. A caller that hangs up before that withdraws it.
 func (t *Term) order(ctx context.Context, kind nodeop.Kind, order wire.NodeOrder) error {
 	var op nodeop.Op
+	var refusal error
 	err := t.Amend(func(r datastore.Registry) datastore.Change {
-		if record, known := r.Named(order.Name); known {
+		record, known := r.Named(order.Name)
+		if refusal = checkOrder(kind, order, record, r); known && refusal == nil {
 			op = nodeop.Op{ID: r.Revision, Node: record.ID, Kind: kind, NoDrain: order.NoDrain || order.Force, Force: order.Force}
+			if kind == nodeop.Rename {
+				op.OldName, op.NewName = order.Name, order.NewName
+			}
 			r.Cluster.Queue = r.Cluster.Queue.Add(op)
 		}
 		return datastore.Change{Cluster: r.Cluster}
 	})
-	if err != nil {
+	if err = cmp.Or(err, refusal); err != nil {
 		return err
 	}
 	if op.ID == 0 {
@@ -98,6 +104,20 @@ func (t *Term) order(ctx context.Context, kind nodeop.Kind, order wire.NodeOrder
 		r.Cluster.Queue = r.Cluster.Queue.Withdraw(op.ID)
 		return datastore.Change{Cluster: r.Cluster}
 	}))
+}
+
+// checkOrder refuses what the records speak against. The first release takes any order that it does not know for a reboot.
+func checkOrder(kind nodeop.Kind, order wire.NodeOrder, record datastore.NodeRecord, r datastore.Registry) error {
+	i := slices.IndexFunc(r.Nodes, func(n datastore.NodeRecord) bool {
+		return n.Release.Storage == firstGeneration && (kind == nodeop.Shutdown && n.ID == record.ID || kind == nodeop.Rename && (n.Full || n.ID == record.ID))
+	})
+	switch {
+	case i >= 0:
+		return rpc.BadRequest("%s runs a release without this order; upgrade it first", r.Nodes[i].Name)
+	case kind == nodeop.Rename:
+		return checkRename(order.NewName, record, r)
+	}
+	return nil
 }
 
 // markLeaving returns the change that hands the queue's removals on to the planner of the voters.

@@ -51,7 +51,7 @@ func (l *Leader) runQueue(ctx context.Context, t *Term) error {
 		}
 
 		pause := 10 * time.Second
-		if state.Active && state.Halted == "" || len(state.Upgrades) > 0 || orders.Busy != "" {
+		if state.Active && state.Halted == "" || len(state.Upgrades) > 0 || orders.Busy != "" || len(orders.Waiting) > 0 {
 			pause = time.Second
 		}
 		if !watch.Wait(ctx, pause, changed, news) {
@@ -81,7 +81,7 @@ func (t *Term) storePlan(planned snapshot, state rollout.State, queue nodeop.Que
 			return datastore.Change{Cluster: r.Cluster}
 		}
 		r.Cluster.Rollout, r.Cluster.Queue = state, queue
-		return markLeaving(r)
+		return giveNames(r, markLeaving(r))
 	})
 	if err == nil && stale {
 		return datastore.ErrChanged
@@ -124,7 +124,10 @@ func (t *Term) drainAndUncordon(ctx context.Context, session *kube.Session, curr
 		switch {
 		case op.Stage == nodeop.Uncordoning:
 			forOrders[op.ID] = try(op.Node, uncordon)
-		case op.Stage == nodeop.Draining && !op.Kind.Removes():
+		case op.Renames():
+			forOrders[op.ID] = try(op.Node, func(client NodeAPI, _ datastore.NodeRecord) error { return t.finishRename(ctx, client, op) })
+		// A renamed node is a new one to Kubernetes, so no pod can stay.
+		case op.Stage == nodeop.Draining && !op.Kind.Removes() && op.Kind != nodeop.Rename:
 			forOrders[op.ID] = try(op.Node, beforeReboot)
 		case op.Stage == nodeop.Draining:
 			forOrders[op.ID] = try(op.Node, empty)

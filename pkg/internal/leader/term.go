@@ -56,6 +56,8 @@ type Term struct {
 type snapshot struct {
 	registry datastore.Registry
 	members  []wire.Member
+	// config is not stored, since each leader works it out again.
+	config map[cluster.NodeID]wire.ConfigOrder
 }
 
 type presence struct {
@@ -71,6 +73,18 @@ func (l *Leader) newTerm(ctx context.Context, self cluster.NodeID) *Term {
 // Registry returns etcd's records as they were last read.
 func (t *Term) Registry() datastore.Registry { return t.snapshot.Get().registry }
 
+// Watch returns the leader's own assignment, and channels that close when the records or a node's report have news.
+func (t *Term) Watch() (wire.Assignment, []<-chan struct{}) {
+	current, changed := t.snapshot.Watch()
+	_, news := t.news.Watch()
+	return current.assignmentOf(t.self), []<-chan struct{}{changed, news}
+}
+
+// OrderConfig puts the word on each node's configuration into its assignment.
+func (t *Term) OrderConfig(orders map[cluster.NodeID]wire.ConfigOrder) {
+	t.snapshot.Update(func(s *snapshot) { s.config = orders })
+}
+
 // ClusterCA returns the certificate that signs those of the API servers.
 func (t *Term) ClusterCA() []byte { return t.secrets.ClusterCA.Cert }
 
@@ -82,9 +96,13 @@ func (r snapshot) assignmentOf(id cluster.NodeID) wire.Assignment {
 		voter, _ := r.registry.Node(member.Node)
 		voters = append(voters, r.recorded(voter))
 	}
+	op, hostname := whole.Queue.Of(id), record.Hostname
+	if hostname == record.Name {
+		hostname = ""
+	}
 	return wire.Assignment{
 		ClusterID: whole.ID, ClusterEpoch: whole.ClusterEpoch, Settings: whole.Settings, Members: r.members,
-		Name: record.Name, EndBoot: whole.Queue.Of(id).EndBoot, EdgeAddress: record.EdgeAddress(),
+		Name: record.Name, Hostname: hostname, EndBoot: op.EndBoot, PowerOff: op.EndBoot != "" && op.Kind.PowersOff(), EdgeAddress: record.EdgeAddress(), Config: r.config[id],
 		Version: whole.Rollout.Release.Version, Kubernetes: rollout.OldestKubernetes(voters), Hold: whole.Rollout.Hold(r.recorded(record), voters), NodeUpgrade: whole.Rollout.UpgradeOf(id),
 	}
 }
@@ -118,7 +136,7 @@ func (t *Term) read() error {
 		record, _ := registry.Node(member.Node)
 		members[i].Name, members[i].Address = cmp.Or(record.Name, member.Node.Short()), record.Address
 	}
-	t.snapshot.Set(snapshot{registry, members})
+	t.snapshot.Update(func(s *snapshot) { s.registry, s.members = registry, members })
 	t.lastRead = number
 	return nil
 }
@@ -156,7 +174,7 @@ func (t *Term) note(a admission.Arrival) {
 		t.grewAt = now
 	}
 	filled := last.report.Has(health.DiskFull) != a.Has(health.DiskFull)
-	if returned || filled || last.report.LocalMember != a.LocalMember || last.report.Ready != a.Ready || last.report.Slots.Trial != a.Slots.Trial || last.report.Slots.Work != a.Slots.Work {
+	if returned || filled || last.report.Config != a.Config || last.report.Boot != a.Boot || last.report.LocalMember != a.LocalMember || last.report.Ready != a.Ready || last.report.Slots.Trial != a.Slots.Trial || last.report.Slots.Work != a.Slots.Work {
 		t.news.Update(func(n *uint64) { *n++ })
 	}
 }

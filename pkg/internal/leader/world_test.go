@@ -49,6 +49,8 @@ type world struct {
 	// damaged is the machine whose etcd has other data than the rest.
 	damaged string
 	events  []string
+	// volume is the one PersistentVolume, as etcd has it.
+	volume []byte
 }
 
 // found starts a, and then the other machines, and waits until the cluster is at rest.
@@ -115,6 +117,9 @@ func (w *world) switchOn(name string) {
 			have, report.LocalMember = answer.Digest, wire.LocalMember{PeerName: member.PeerName, HoldsData: assigned}
 			if answer.Value.EndBoot == report.Boot {
 				w.locked("down:"+name, func() { delete(w.on, name) })
+				if answer.Value.PowerOff {
+					return nil
+				}
 				if watch.Wait(ctx, 30*time.Second) {
 					w.locked("up:"+name, func() { w.on[name], report.Boot = switchOff, time.Now().String() })
 				}
@@ -251,6 +256,30 @@ func (w *world) OurNodes(context.Context) (nodes []corev1.Node, _ error) {
 
 func (w *world) DeleteNode(_ context.Context, node corev1.Node) error {
 	w.locked("delete:"+node.Name, func() { delete(w.nodes, node.Name) })
+	return nil
+}
+
+func (w *world) CopyNode(_ context.Context, from, to string) error {
+	w.locked("", func() {
+		if node, there := w.nodes[from]; there {
+			delete(w.nodes, from)
+			node.Name = to
+			w.nodes[to] = node
+		}
+	})
+	return nil
+}
+
+func (w *world) Objects(_ context.Context, _ string, visit func(datastore.Object) error) error {
+	var volume []byte
+	if w.locked("", func() { volume = w.volume }); volume == nil {
+		return nil
+	}
+	return visit(datastore.Object{Key: "the volume", Value: volume})
+}
+
+func (w *world) Replace(_ context.Context, object datastore.Object) error {
+	w.locked("rebind", func() { w.volume = object.Value })
 	return nil
 }
 

@@ -44,6 +44,10 @@ type Server struct {
 	Assignment   watch.View[wire.Assignment]
 	Contact      watch.View[wire.Contact]
 	Surroundings watch.View[wire.Surroundings]
+	// Describe adds to the leader's status. It is nil on a node with a worker token.
+	Describe func(*api.Status)
+	// Reached is set once another machine has called.
+	Reached *watch.Value[bool]
 	// Addons are more routes, each of which checks its callers itself.
 	Addons []map[string]http.Handler
 }
@@ -54,7 +58,16 @@ func (s *Server) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("serve the management API: %w", err)
 	}
-	return limit.Management.Serve(ctx, listener, paced(s.TLS), s.routes())
+	return limit.Management.Serve(ctx, listener, paced(s.TLS), s.noteCallers(s.routes()))
+}
+
+func (s *Server) noteCallers(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if caller, err := s.Keys.Identify(*r.TLS); err == nil && caller.ID != s.Self.Get().ID {
+			s.Reached.Set(true)
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (s *Server) routes() http.Handler {
@@ -81,15 +94,18 @@ func (s *Server) routes() http.Handler {
 	}
 	if s.Recovery != nil {
 		for route, handler := range map[string]http.Handler{
-			"GET " + wire.RouteBackup:   rpc.Output(s.Recovery.Backup),
-			"POST " + wire.RouteRestore: rpc.Intake(s.Keys, s.Recovery.Restore),
-			"POST " + wire.RouteRecover: rpc.Command(s.Keys, s.Recovery.Recover),
-			"POST " + wire.RouteRelease: rpc.Command(s.Keys, s.Recovery.Release),
-			"POST " + wire.RouteRemove:  rpc.Command(s.Keys, s.Leader.Remove),
-			"POST " + wire.RouteReboot:  rpc.Command(s.Keys, s.Leader.Reboot),
-			"GET " + wire.RouteStakes:   rpc.Query(s.Keys, s.Leader.Stakes),
-			"POST " + wire.RouteUpgrade: rpc.Command(s.Keys, s.upgrade),
-			"POST " + wire.RouteBundle:  rpc.Task(s.takeBundle),
+			"GET " + wire.RouteBackup:    rpc.Output(s.Recovery.Backup),
+			"POST " + wire.RouteRestore:  rpc.Intake(s.Keys, s.Recovery.Restore),
+			"POST " + wire.RouteRecover:  rpc.Command(s.Keys, s.Recovery.Recover),
+			"POST " + wire.RouteRelease:  rpc.Command(s.Keys, s.Recovery.Release),
+			"POST " + wire.RouteRemove:   rpc.Command(s.Keys, s.Leader.Remove),
+			"POST " + wire.RouteReboot:   rpc.Command(s.Keys, s.Leader.Reboot),
+			"POST " + wire.RouteShutdown: rpc.Command(s.Keys, s.Leader.Shutdown),
+			"POST " + wire.RouteHalt:     rpc.Command(s.Keys, s.Leader.Halt),
+			"POST " + wire.RouteRename:   rpc.Command(s.Keys, s.Leader.Rename),
+			"GET " + wire.RouteStakes:    rpc.Query(s.Keys, s.Leader.Stakes),
+			"POST " + wire.RouteUpgrade:  rpc.Command(s.Keys, s.upgrade),
+			"POST " + wire.RouteBundle:   rpc.Task(s.takeBundle),
 		} {
 			mux.Handle(route, rpc.FullOnly(s.Keys, handler))
 		}
@@ -109,9 +125,12 @@ func (s *Server) status(ctx context.Context, _ rpc.Caller, query url.Values) (ap
 	if assignment, nodes, err := s.Leader.NodeStatuses(); err == nil {
 		status := summarize(assignment, assignment.Name, nodes)
 		status.Upgrade = describeRollout(s.Leader.Rollout())
+		if s.Describe != nil {
+			s.Describe(&status)
+		}
 		for i, node := range status.Nodes {
 			if op, waiting := s.Leader.OrderFor(cluster.NodeID(node.ID)); op.ID != 0 {
-				status.Nodes[i].Order = &api.Order{Action: api.NodeAction(op.Kind), Stage: string(op.Stage), Waiting: waiting}
+				status.Nodes[i].Order = &api.Order{Action: api.NodeAction(op.Kind.Command()), Stage: string(op.Stage), Waiting: waiting}
 			}
 		}
 		return status, nil

@@ -1,6 +1,8 @@
 package nodeop
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -52,6 +54,10 @@ func advance(op *Op, q Queue, v View) (waiting string) {
 		if v.InStage[op.ID] > failureKept {
 			op.Stage = ""
 		}
+	case op.Kind == Halt:
+		return halt(op, n, q, v)
+	case op.Renames() && n.ID != "" && (!tried || obstacle != nil):
+		return fmt.Sprint("its Node and its volumes have yet to follow: ", cmp.Or(obstacle, errors.New("that comes next")))
 	case n.ID == "" && (op.Stage == Waiting || op.Stage == Draining):
 		op.Stage, op.Failure = Failed, "the node has left the cluster meanwhile"
 	case n.ID == "" || op.Stage == Uncordoning && tried && obstacle == nil:
@@ -114,6 +120,9 @@ func (op *Op) goDown(n Node) {
 }
 
 func (op Op) hasTurn(v View) bool {
+	if n := v.node(op.Node); op.Kind == Shutdown && op.Stage == Down && !n.Live {
+		return false // It may stay off for long, and counts against the quorum like any other that is.
+	}
 	return op.Stage == Draining || (op.Stage == Down || op.Stage == Uncordoning) && v.InStage[op.ID] <= turnTimeout
 }
 
@@ -134,5 +143,13 @@ func (k Kind) noun() string {
 	if k == Remove {
 		return "removal"
 	}
-	return string(k)
+	return string(k.Command())
+}
+
+// Command is the operator's word for it.
+func (k Kind) Command() Kind {
+	if k == Halt {
+		return Shutdown
+	}
+	return k
 }

@@ -3,6 +3,7 @@
 package nodeop
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,10 +19,19 @@ const (
 	Remove Kind = "remove"
 	// Reset is Remove, after which the machine wipes itself and joins as a new node.
 	Reset Kind = "reset"
+	// Shutdown is a Reboot for which somebody must switch the machine on.
+	Shutdown Kind = "shutdown"
+	// Rename is a Reboot from which the node comes back under another name.
+	Rename Kind = "rename"
+	// Halt is one node's part in a shutdown of the whole cluster.
+	Halt Kind = "halt"
 )
 
 // Removes reports whether the node leaves the cluster. Any other kind is a reboot to the queue, also one from a later release.
 func (k Kind) Removes() bool { return k == Remove || k == Reset }
+
+// PowersOff reports whether the machine stays off.
+func (k Kind) PowersOff() bool { return k == Shutdown || k == Halt }
 
 // Stage is how far an operation is.
 type Stage string
@@ -49,6 +59,11 @@ type Op struct {
 	Force bool `json:"force,omitempty"`
 	// EndBoot is the boot that a reboot ends, so that it is followed once.
 	EndBoot string `json:"endBoot,omitempty"`
+	// Boot is the one that a Halt was ordered in, and the only one that it holds for.
+	Boot string `json:"boot,omitempty"`
+	// OldName and NewName are those of a Rename.
+	OldName string `json:"oldName,omitempty"`
+	NewName string `json:"newName,omitempty"`
 	// Failure is set in the stage Failed, and while the drain is undone on the way there.
 	Failure string `json:"failure,omitempty"`
 }
@@ -56,16 +71,37 @@ type Op struct {
 // Leaves reports whether the node is on its way out of the cluster.
 func (op Op) Leaves() bool { return op.Kind.Removes() && op.Stage == Down }
 
-// Queue is in the order of arrival, and is never changed in place. A node has at most one Op that has not Failed.
+// Renames reports whether the node has its new name, and what was bound to the old one may have yet to follow.
+func (op Op) Renames() bool { return op.Kind == Rename && op.Stage == Down }
+
+// Queue is in the order of arrival, and is never changed in place. A node has at most one Op that has not Failed, beside a rename that must be finished.
 type Queue []Op
 
-// Of returns the zero Op for a node that has none under way.
+// Of returns the zero Op for a node that has none under way. Of two, it returns the later once that is Down.
 func (q Queue) Of(node cluster.NodeID) Op {
-	return q.find(func(op Op) bool { return op.Node == node && op.Stage != Failed })
+	later := q.find(func(op Op) bool { return op.Node == node && op.Stage == Down && op.Kind != Rename })
+	return cmp.Or(later, q.find(func(op Op) bool { return op.Node == node && op.Stage != Failed }))
+}
+
+// Latest is Of, but of two it always returns the later.
+func (q Queue) Latest(node cluster.NodeID) Op {
+	return cmp.Or(q.find(func(op Op) bool { return op.Node == node && op.Stage != Failed && !op.Renames() }), q.Of(node))
+}
+
+// Unfinished returns what must go on after a restore: a rename whose node has its new name already.
+func (q Queue) Unfinished() Queue {
+	return append(Queue(nil), slices.DeleteFunc(slices.Clone(q), func(op Op) bool { return !op.Renames() })...)
 }
 
 // ByID returns the zero Op for one that has left the queue.
 func (q Queue) ByID(id int64) Op { return q.find(func(op Op) bool { return op.ID == id }) }
+
+// Reserves reports whether a rename keeps a name from other machines.
+func (q Queue) Reserves(name string) bool {
+	return slices.ContainsFunc(q, func(op Op) bool {
+		return op.Stage != Failed && name != "" && (op.OldName == name || op.NewName == name)
+	})
+}
 
 func (q Queue) find(matches func(Op) bool) Op {
 	if i := slices.IndexFunc(q, matches); i >= 0 {
@@ -79,7 +115,7 @@ func (q Queue) Add(order Op) Queue {
 	q = slices.Clone(q)
 	for i, op := range q {
 		switch {
-		case op.Node != order.Node || op.Stage == Failed:
+		case op.Node != order.Node || op.Stage == Failed || op.Renames():
 		case op.Stage == Waiting || op.Stage == Draining || op.Stage == Down && !op.Kind.Removes():
 			q[i].Stage, q[i].Failure = Failed, "a later order has replaced this one"
 		case op.Failure != "":

@@ -24,7 +24,7 @@ func check(op Op, q Queue, v View) error {
 
 	switch {
 	case !op.Kind.Removes() && !n.Live:
-		return fmt.Errorf("%s does not answer, so it cannot be told to reboot", n.Name)
+		return fmt.Errorf("%s does not answer, so it cannot be told to %s", n.Name, map[bool]string{false: "reboot", true: "shut down"}[op.Kind.PowersOff()])
 	case !op.Kind.Removes() && n.Leaving:
 		return fmt.Errorf("%s is being removed", n.Name)
 	case !n.Voter || voters == 1 && !op.Kind.Removes() && op.Force:

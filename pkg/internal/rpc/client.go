@@ -20,8 +20,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 )
 
-// maxAnswerSize is far beyond the status of a thousand nodes.
-const maxAnswerSize = 16 << 20
+// maxAnswerSize is far beyond the status of a thousand nodes. A holder of the full token may also send the files of a seed.
+const maxAnswerSize, maxTrustedSize = 16 << 20, 64 << 20
 
 // ErrNotTrusted means that only a worker-seeded node answered where that does not count.
 var ErrNotTrusted = errors.New("it has only a worker token, so its word does not count")
@@ -95,7 +95,11 @@ func call[Out any](ctx context.Context, c *Client, method, host, route string, b
 		return answer, err
 	}
 	defer response.Close()
-	if err := json.NewDecoder(io.LimitReader(response, maxAnswerSize)).Decode(&answer.Body); err != nil {
+	limit := int64(maxAnswerSize)
+	if from.Full {
+		limit = maxTrustedSize
+	}
+	if err := json.NewDecoder(io.LimitReader(response, limit)).Decode(&answer.Body); err != nil {
 		return answer, fmt.Errorf("unreadable answer: %w", plainError(err))
 	}
 	// Only a connection that was read to its end is used again.

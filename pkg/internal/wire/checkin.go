@@ -20,14 +20,6 @@ type CheckIn struct {
 	// Have is the digest of the node's assignment. The leader holds its answer
 	// back for a while if it has nothing newer.
 	Have string `json:"have,omitempty"`
-	// Edit is a change that was made to the node's seed since it last checked in.
-	Edit *Edit `json:"edit,omitempty"`
-}
-
-// Edit is what a seed said about the cluster's settings before and says now.
-type Edit struct {
-	Before cluster.Settings `json:"before"`
-	After  cluster.Settings `json:"after"`
 }
 
 // Assignment is the leader's answer to a check-in: all that a node needs to play its part.
@@ -41,6 +33,11 @@ type Assignment struct {
 	EdgeAddress netip.Addr `json:"edgeAddress,omitzero"`
 	// EndBoot orders a reboot, if it is the node's current Boot.
 	EndBoot string `json:"endBoot,omitempty"`
+	// PowerOff turns that reboot into a shutdown.
+	PowerOff bool `json:"powerOff,omitempty"`
+	// Hostname is the one that the node joined with, if that is not its name.
+	Hostname string      `json:"hostname,omitempty"`
+	Config   ConfigOrder `json:"config,omitzero"`
 	// Version is that of the cluster's release.
 	Version string `json:"version,omitempty"`
 	// Kubernetes is the version of the oldest API server.

@@ -6,9 +6,10 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 )
 
-// NodeOrder is the message of RouteRemove and RouteReboot.
+// NodeOrder is the message of RouteRemove, RouteReboot, RouteShutdown and RouteRename.
 type NodeOrder struct {
-	Name string `json:"name"`
+	Name    string `json:"name"`
+	NewName string `json:"newName,omitempty"`
 	// Reset makes a removed machine wipe itself and come back blank.
 	Reset bool `json:"reset,omitempty"`
 	// NoDrain skips the drain.

@@ -23,8 +23,7 @@ type Report struct {
 	Fitness  cluster.Fitness  `json:"fitness"`
 	Slots    cluster.Slots    `json:"slots,omitzero"`
 
-	// VoterDigests stand for the keys of its seed that only a voter acts on.
-	VoterDigests map[string]string `json:"voterDigests,omitempty"`
+	Config ConfigStatus `json:"config,omitzero"`
 	// LAN has the networks on the node's link.
 	LAN []netip.Prefix `json:"lan,omitempty"`
 	// Volumes has the beginning of the name of each local volume's folder.

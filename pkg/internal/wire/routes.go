@@ -28,6 +28,9 @@ const (
 	RouteBackup      = "/v1/backup"
 	RouteRemove      = "/v1/remove"
 	RouteReboot      = "/v1/reboot"
+	RouteShutdown    = "/v1/shutdown"
+	RouteRename      = "/v1/rename"
+	RouteHalt        = "/v1/halt"
 	RouteJoinToken   = "/v1/invite"
 	RouteUpgrade     = "/v1/upgrade"
 	// RouteStakes takes a node's name in the query, or else the time of a backup.

@@ -24,29 +24,7 @@ func DefaultPaths() ([]string, error) {
 
 // MergeInto replaces the file at path in one step, or makes it. It hides nothing
 // of the later files, which kubectl reads after that one.
-func MergeInto(path string, fresh []byte, later ...string) (Result, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return Result{}, err
-	}
-	// kubectl takes the same lock.
-	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return Result{}, fmt.Errorf("another program is writing it; if none is, remove %s.lock", path)
-	} else if err != nil {
-		return Result{}, err
-	}
-	defer func() { _, _ = lock.Close(), os.Remove(lock.Name()) }()
-
-	if linked, err := filepath.EvalSymlinks(path); err == nil {
-		path = linked
-	}
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return Result{}, errors.New("it is not a regular file")
-	}
-	existing, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Result{}, err
-	}
+func MergeInto(path string, fresh []byte, later ...string) (result Result, _ error) {
 	var others []*yaml.Node
 	for _, other := range later {
 		// kubectl skips one that is missing, and reports one that is broken.
@@ -55,12 +33,43 @@ func MergeInto(path string, fresh []byte, later ...string) (Result, error) {
 			others = append(others, document.Content[0])
 		}
 	}
-	merged, result, err := merge(existing, fresh, others)
-	if err != nil {
-		return Result{}, err
+	err := edit(path, func(existing []byte) (merged []byte, err error) {
+		merged, result, err = merge(existing, fresh, others)
+		return merged, err
+	})
+	return result, err
+}
+
+// edit replaces a file in one step, or makes it.
+func edit(path string, change func(existing []byte) ([]byte, error)) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
 	}
-	return result, replace.File(path, func(next *os.File) error {
-		_, err := next.Write(merged)
+	// kubectl takes the same lock.
+	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("another program is writing it; if none is, remove %s.lock", path)
+	} else if err != nil {
+		return err
+	}
+	defer func() { _, _ = lock.Close(), os.Remove(lock.Name()) }()
+
+	if linked, err := filepath.EvalSymlinks(path); err == nil {
+		path = linked
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	existing, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	changed, err := change(existing)
+	if err != nil {
+		return err
+	}
+	return replace.File(path, func(next *os.File) error {
+		_, err := next.Write(changed)
 		return err
 	})
 }

@@ -64,12 +64,17 @@ func merge(existing, fresh []byte, others []*yaml.Node) ([]byte, Result, error) 
 		set(theirs, "current-context", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name})
 	}
 
+	text, err := encode(document)
+	return text, Result{name, current == name}, err
+}
+
+func encode(document *yaml.Node) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	err = errors.Join(encoder.Encode(document), encoder.Close())
-	return text.Bytes(), Result{name, current == name}, err
+	err := errors.Join(encoder.Encode(document), encoder.Close())
+	return text.Bytes(), err
 }
 
 func currentContext(files []*yaml.Node) string {

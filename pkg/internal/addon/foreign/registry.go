@@ -27,7 +27,7 @@ func (r registry) createToken(ctx context.Context, order wire.JoinTokenOrder) (n
 	case order.Lifetime < time.Minute || order.Lifetime > MaxLifetime:
 		return none, rpc.BadRequest("a token lasts from a minute to a day, not %s", order.Lifetime)
 	case host == "":
-		return none, rpc.BadRequest("a foreign node needs one lasting address of the API: set vip or apiNames in the seed of a control-plane machine, and reboot it")
+		return none, rpc.BadRequest("a foreign node needs one lasting address of the API: set vip or apiNames in the seed, and run `nodeinit apply`")
 	}
 	client, err := r.Kubernetes(new(kube.Session))
 	if err != nil {

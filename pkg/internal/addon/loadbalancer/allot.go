@@ -193,7 +193,7 @@ func eachUnserved(all []allotment, visit func(allotment, *share)) {
 }
 
 func (p pool) choose(a allotment, s *share) (_ netip.Addr, refusal string) {
-	const remedy = "loadBalancer.addresses in the seed of a control-plane machine, and reboot it."
+	const remedy = "loadBalancer.addresses in the seed, and run `nodeinit apply`."
 	wanted, _ := netip.ParseAddr(s.request) // What is no address is not in the pool.
 	ranges := p.of(s.family)
 	switch {

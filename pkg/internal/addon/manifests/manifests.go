@@ -1,8 +1,7 @@
-// Package manifests applies the objects in a voter's seed.
+// Package manifests applies the objects in a voter's configuration.
 //
-// Each is applied once, so that it can be changed or deleted afterwards, and so that a machine
-// with an old seed undoes nothing. The cluster remembers every object that any seed has brought.
-// A node remembers what its own seed held, by which it tells an edit, even one back to an earlier state.
+// Each is applied once, so that it can be changed or deleted afterwards. The cluster remembers every object that it has been
+// given. A node remembers what its own configuration held, by which it tells a change, even one back to an earlier state.
 package manifests
 
 import (
@@ -20,6 +19,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -37,12 +37,13 @@ const (
 // Applier works while the node's own API server is ready.
 type Applier struct {
 	// Dir is the node's folder on the data partition.
-	Dir   string
-	Texts []string
-	// Salt keeps a digest from giving a Secret away.
-	Salt   string
+	Dir    string
+	Config watch.View[config.Config]
 	Admin  watch.View[kube.Access]
 	Health *health.Reporter
+
+	// settled are the texts that have been applied, or have had their time.
+	settled watch.Value[[]string]
 }
 
 type object struct {
@@ -50,13 +51,13 @@ type object struct {
 	digest string
 }
 
-func (o object) String() string {
-	return o.GetKind() + " " + strings.TrimPrefix(o.GetNamespace()+"/"+o.GetName(), "/")
-}
+func (o object) String() string { return kube.RefOf(o.Unstructured).String() }
 
 // latestKey is where the ledger has the digest with which the object was last applied.
-func (o object) latestKey() string {
-	return fmt.Sprintf("latest.%.12x", sha256.Sum256([]byte(o.GroupVersionKind().Group+" "+o.String())))
+func (o object) latestKey() string { return latestKey(kube.RefOf(o.Unstructured)) }
+
+func latestKey(ref kube.Ref) string {
+	return fmt.Sprintf("latest.%.12x", sha256.Sum256([]byte(ref.Group()+" "+ref.String())))
 }
 
 // due takes the ledger, and whether the object was edited in this node's seed. The
@@ -65,7 +66,7 @@ func (o object) due(applied map[string]string, edited bool) bool {
 	return applied[o.digest] == "" || edited && applied[o.latestKey()] != o.digest
 }
 
-// read goes on past a bad text, and puts first what other objects need.
+// read goes on past a bad text, and puts first what other objects need. The salt keeps a digest from giving a Secret away.
 func read(texts []string, salt string) (objects []object, failure error) {
 	for i, text := range texts {
 		found, err := kube.Objects(strings.NewReader(text))
@@ -86,23 +87,38 @@ func read(texts []string, salt string) (objects []object, failure error) {
 
 // Run tries again for as long as an object is refused.
 func (a *Applier) Run(ctx context.Context) error {
-	objects, unreadable := read(a.Texts, a.Salt)
 	var session kube.Session
 	return watch.While(ctx, a.Admin, func(access kube.Access) bool { return access.Server != "" }, func(ctx context.Context) error {
-		a.Health.Set(condition(unreadable))
-		for began := time.Now(); ; {
-			client, err := session.Client(a.Admin.Get())
-			if err == nil {
-				err = a.apply(ctx, client, objects)
-			}
-			if err == nil || ctx.Err() == nil && time.Since(began) > patience {
-				a.Health.Set(condition(cmp.Or(unreadable, err)))
-			}
-			if err == nil || !watch.Wait(ctx, min(time.Second+time.Since(began)/10, time.Minute)) {
-				return nil
-			}
-		}
+		texts := func(c config.Config) string { return fmt.Sprintf("%x", sha256.Sum256(kube.Encode(c.Manifests))) }
+		return watch.Each(ctx, a.Config, texts, func(ctx context.Context, _ string) error {
+			a.converge(ctx, &session, a.Config.Get())
+			return nil
+		})
 	})
+}
+
+// ActedOn is also true of a node that has no API server to apply them to.
+func (a *Applier) ActedOn(c config.Config) bool {
+	return a.Admin.Get().Server == "" || slices.Equal(a.settled.Get(), c.Manifests)
+}
+
+func (a *Applier) converge(ctx context.Context, session *kube.Session, c config.Config) {
+	objects, unreadable := read(c.Manifests, string(c.Token))
+	a.Health.Set(condition(unreadable))
+	for began := time.Now(); ; {
+		client, err := session.Client(a.Admin.Get())
+		if err == nil {
+			err = a.apply(ctx, client, objects)
+			err = cmp.Or(err, a.prune(ctx, client, objects, unreadable == nil && err == nil))
+		}
+		if err == nil || ctx.Err() == nil && time.Since(began) > patience {
+			a.Health.Set(condition(cmp.Or(unreadable, err)))
+			a.settled.Set(c.Manifests)
+		}
+		if err == nil || !watch.Wait(ctx, min(time.Second+time.Since(began)/10, time.Minute)) {
+			return
+		}
+	}
 }
 
 // apply goes on past an object that is refused, and returns the first refusal.
@@ -120,7 +136,10 @@ func (a *Applier) apply(ctx context.Context, client *kube.Client, objects []obje
 	for _, o := range objects {
 		var err error
 		if o.due(applied, remembers && !slices.Contains(own, o.digest)) {
-			if err = client.ApplyAny(ctx, o.Unstructured); err == nil {
+			if err = noteIfFound(ctx, client, o, applied); err == nil {
+				err = client.ApplyAny(ctx, o.Unstructured)
+			}
+			if err == nil {
 				slog.Info("applied a manifest of the seed", "object", o.String())
 				err = client.SetSystemNotes(ctx, ledger, map[string]*string{o.digest: new(o.String()), o.latestKey(): &o.digest})
 			}
@@ -144,6 +163,6 @@ func condition(err error) health.Condition {
 	return health.Condition{
 		Code:   health.ManifestFailing,
 		Cause:  health.Printable(fmt.Sprintf("cannot apply one of the seed's manifests: %.400s", err)),
-		Remedy: "The others are applied. Correct it in this machine's seed and reboot, or give the cluster what it lacks.",
+		Remedy: "The others are applied. Correct it in the seed and run `nodeinit apply`, or give the cluster what it lacks.",
 	}
 }

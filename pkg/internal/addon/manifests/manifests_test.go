@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 )
 
 func TestDefinitionsComeFirstAndABadTextCostsOnlyItself(t *testing.T) {
@@ -50,5 +52,20 @@ func TestAnEditOfSeveralSeedsIsAppliedOnce(t *testing.T) {
 	}
 	if !first.due(applied, true) {
 		t.Error("an edit back to the first state is passed over")
+	}
+}
+
+func TestOnlyWhatTheSeedMadeAndLastAppliedIsDropped(t *testing.T) {
+	const form = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}\n---\n"
+	objects, _ := read([]string{fmt.Sprintf(strings.Repeat(form, 4), "gone", "found", "newer", "kept")}, "salt")
+	applied := map[string]string{}
+	var before []given
+	for _, o := range objects {
+		before, applied[o.latestKey()] = append(before, given{kube.RefOf(o.Unstructured), o.digest}), o.digest
+	}
+	applied[foundKey(before[1].Ref)], applied[objects[2].latestKey()] = "there", "another's"
+	now, _ := read([]string{fmt.Sprintf(form, "kept, namespace: default")}, "salt")
+	if got := fmt.Sprint(dropped(before, now, applied)); got != "[ConfigMap gone]" {
+		t.Errorf("got %s", got)
 	}
 }

@@ -49,7 +49,7 @@ func (f *Front) serve(ctx context.Context, config frontConfig, client *kube.Clie
 	transport := &http.Transport{TLSClientConfig: dialling, ForceAttemptHTTP2: true}
 	defer transport.CloseIdleConnections()
 	behind := &backend{transport: transport, keep: func(ctx context.Context, wanted bool) {
-		f.Health.Set(addon.Condition(serverUnit, f.Units.Keep(ctx, config.server, wanted)))
+		f.Health.Set(addon.Condition(serverUnit, f.Units.Keep(ctx, config.server, wanted || f.Units.OnTrial(serverUnit))))
 	}}
 
 	parts, ctx := errgroup.WithContext(ctx)

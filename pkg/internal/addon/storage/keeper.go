@@ -83,7 +83,7 @@ func (k *Keeper) keep(ctx context.Context, provisioner units.Spec, client *kube.
 		if hasWork(claims, volumes, time.Since(busyAt) < linger) {
 			busyAt = time.Now()
 		}
-		k.Health.Set(addon.Condition(provisionerUnit, k.Units.Keep(ctx, provisioner, time.Since(busyAt) < linger)))
+		k.Health.Set(addon.Condition(provisionerUnit, k.Units.Keep(ctx, provisioner, time.Since(busyAt) < linger || k.Units.OnTrial(provisionerUnit))))
 		if _, nodes, err := k.NodeStatuses(); err == nil { // Otherwise the term has ended.
 			k.reportLost(ctx, client, volumes, nodes)
 			t.deleteDoomed(ctx, func(v volume) bool {

@@ -46,6 +46,7 @@ const (
 	SeedPassedOver    Code = "SeedPassedOver"
 	AdapterMissing    Code = "AdapterMissing"
 	SettingRefused    Code = "SettingRefused"
+	ConfigFailed      Code = "ConfigFailed"
 	AddressInUse      Code = "AddressInUse"
 	ManifestFailing   Code = "ManifestFailing"
 	AddonFailing      Code = "AddonFailing"

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 const (
@@ -29,10 +30,19 @@ var (
 
 // Redactor removes any token, private keys, the logins in URLs, and the secrets that it was given.
 // The zero value was given none.
-type Redactor struct{ known *strings.Replacer }
+type Redactor struct {
+	known *atomic.Pointer[strings.Replacer]
+}
 
 // New returns a Redactor that knows these secrets.
 func New(secrets ...string) Redactor {
+	r := Redactor{new(atomic.Pointer[strings.Replacer])}
+	r.Replace(secrets...)
+	return r
+}
+
+// Replace gives a Redactor from New, and all its copies, other secrets.
+func (r Redactor) Replace(secrets ...string) {
 	var all []string
 	for _, secret := range secrets {
 		if len(secret) >= minLength {
@@ -45,7 +55,7 @@ func New(secrets ...string) Redactor {
 	for _, secret := range slices.Compact(all) {
 		pairs = append(pairs, secret, placeholder)
 	}
-	return Redactor{strings.NewReplacer(pairs...)}
+	r.known.Store(strings.NewReplacer(pairs...))
 }
 
 // spellings returns a secret as programs print it: quoted up to twice, in JSON, in a URL, or a line at a time.
@@ -90,7 +100,7 @@ func (r Redactor) copy(to io.Writer, lines *bufio.Reader) error {
 		}
 		// A secret with an @ in it would otherwise be cut in two.
 		if r.known != nil {
-			text = r.known.Replace(text)
+			text = r.known.Load().Replace(text)
 		}
 		if strings.Contains(text, "1-") {
 			text = token.ReplaceAllString(text, placeholder)

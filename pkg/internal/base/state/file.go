@@ -43,6 +43,23 @@ func (f File[T]) Save(value T) error {
 	return WriteFile(f.Path, append(encoded, '\n'), 0o600)
 }
 
+// Overwrite is Save for a file that has held a secret, which its old blocks would keep.
+func (f File[T]) Overwrite(value T) error {
+	old, err := os.OpenFile(f.Path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = old.Close() }()
+	if err := f.Save(value); err != nil {
+		return err
+	}
+	before, err := old.Stat()
+	if now, _ := os.Stat(f.Path); err != nil || os.SameFile(before, now) {
+		return err
+	}
+	return Zero(old)
+}
+
 // WriteFile replaces a file atomically and durably, making its folder if need
 // be. Equal content is left alone, which spares SD cards. renameio would
 // neither sync the folder nor build for Windows.

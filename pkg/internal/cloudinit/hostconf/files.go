@@ -50,6 +50,11 @@ func (f File) Lasts() bool {
 	return isUnder(f.Path, []string{"/etc/cni/net.d", "/etc/containerd"}) || !isUnder(f.Path, []string{"/etc", "/run", "/tmp", "/var/run"})
 }
 
+// IsNamedIn reports whether one of a component's flags has the file as its value.
+func (f File) IsNamedIn(flags []string) bool {
+	return slices.ContainsFunc(flags, func(flag string) bool { return strings.HasSuffix(flag, "="+f.Path) })
+}
+
 // MarshalYAML gives the entry as ReadFiles reads it.
 func (f File) MarshalYAML() (any, error) {
 	entry := struct {

@@ -136,7 +136,7 @@ func (c *Config) ForOneMachine() bool {
 	return false
 }
 
-// Passwords returns the secrets of Wi-Fi and 802.1X. A nil Config has none.
+// Passwords returns the secrets of Wi-Fi, 802.1X and tunnels. A nil Config has none.
 func (c *Config) Passwords() (all []string) {
 	if c == nil {
 		return nil
@@ -150,7 +150,18 @@ func (c *Config) Passwords() (all []string) {
 			}
 		}
 	}
-	return slices.DeleteFunc(all, func(password string) bool { return password == "" })
+	return slices.DeleteFunc(append(all, tunnelKeys(c.tree)...), func(password string) bool { return password == "" })
+}
+
+// tunnelKeys finds WireGuard's, in a section that is passed on unread.
+func tunnelKeys(node *yaml.Node) (all []string) {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 && slices.Contains([]string{"key", "private", "shared"}, node.Content[i-1].Value) {
+			all = append(all, child.Value)
+		}
+		all = append(all, tunnelKeys(child)...)
+	}
+	return all
 }
 
 // File returns the configuration as a network-config file.

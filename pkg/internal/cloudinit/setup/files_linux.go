@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"slices"
 	"strconv"
@@ -32,9 +33,25 @@ var readers = []struct {
 func (s system) writeFiles(ctx context.Context, files []hostconf.File) error {
 	var errs []error
 	var changed []string
-	for _, file := range joinByPath(files) {
-		written, err := s.writeFile(file)
-		if errs = append(errs, err); written {
+	files = joinByPath(files)
+	for name, was := range s.done.Files {
+		stays := func(f hostconf.File) bool {
+			return f.Path == name && (f.Append && bytes.Equal(f.Content, was.Appended) || !f.Append && was.Digest != "")
+		}
+		if slices.ContainsFunc(files, stays) {
+			continue
+		}
+		undone, err := s.unwrite(name, was)
+		if errs = append(errs, err); undone {
+			changed = append(changed, name)
+		}
+		if err == nil {
+			delete(s.done.Files, name)
+		}
+	}
+	for _, file := range files {
+		wrote, err := s.writeFile(file)
+		if errs = append(errs, err); wrote {
 			changed = append(changed, file.Path)
 		}
 	}
@@ -63,30 +80,40 @@ func joinByPath(files []hostconf.File) (joined []hostconf.File) {
 	return joined
 }
 
-func (s system) writeFile(file hostconf.File) (written bool, _ error) {
-	content := file.Content
-	if file.Append {
-		old, err := os.ReadFile(s.path(file.Path))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return false, err
-		}
-		// A file under /var has it from an earlier boot.
-		if content = old; !bytes.Contains(old, file.Content) {
-			content = append(old, file.Content...)
-		}
-	}
-	written, err := s.put(file.Path, content, os.FileMode(file.Mode).Perm())
-	if err != nil {
+func (s system) writeFile(file hostconf.File) (wrote bool, _ error) {
+	old, err := os.ReadFile(s.path(file.Path))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
+	content, entry := file.Content, written{Digest: digestOf(file.Content)}
+	switch {
+	// A file under /var has it from an earlier boot, while the image's may always have had it.
+	case file.Append && bytes.Contains(old, file.Content) && file.Lasts():
+		content, entry = old, written{Appended: file.Content}
+	case file.Append && bytes.Contains(old, file.Content):
+		content, entry = old, s.done.Files[file.Path]
+	case file.Append:
+		content, entry = append(old, file.Content...), written{Appended: file.Content}
+	case !bytes.Equal(old, content) && digestOf(old) != s.done.Files[file.Path].Digest:
+		if err := s.setAside(file.Path); err != nil {
+			slog.Warn("cannot keep the file that the seed's replaces", "path", file.Path, "error", err)
+		}
+	}
+	if wrote, err = s.put(file.Path, content, os.FileMode(file.Mode).Perm()); err != nil {
+		return false, err
+	}
+	if s.done.Files == nil {
+		s.done.Files = map[string]written{}
+	}
+	s.done.Files[file.Path] = entry
 	user, group, _ := strings.Cut(file.Owner, ":")
 	uid, userErr := s.owner("passwd", user)
 	gid, groupErr := s.owner("group", group)
 	if err := errors.Join(userErr, groupErr); err != nil {
-		return written, fmt.Errorf("%s belongs to root: %w", file.Path, err)
+		return wrote, fmt.Errorf("%s belongs to root: %w", file.Path, err)
 	}
 	// A change of owner clears the set-ID bits, so it comes first.
-	return written, errors.Join(os.Chown(s.path(file.Path), uid, gid), unix.Chmod(s.path(file.Path), file.Mode))
+	return wrote, errors.Join(os.Chown(s.path(file.Path), uid, gid), unix.Chmod(s.path(file.Path), file.Mode))
 }
 
 // owner returns -1, which changes nothing, for no name.

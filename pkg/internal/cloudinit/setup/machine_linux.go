@@ -7,11 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -30,6 +32,7 @@ const (
 type system struct {
 	root string
 	run  func(ctx context.Context, args ...string) error
+	done *ledger
 }
 
 var thisMachine = system{root: "/", run: runCommand}
@@ -65,10 +68,14 @@ func runCommand(ctx context.Context, args ...string) error {
 
 // Machine sets up all but the network.
 type Machine struct {
-	Settings hostconf.Settings
-	Health   *health.Reporter
+	// Ledger is the path of the file that says what has been done. It must outlast a boot, as some files do.
+	Ledger string
+	Health *health.Reporter
 
+	mu      sync.Mutex
+	done    *ledger
 	pending []step
+	failing watch.Value[bool]
 }
 
 type step struct {
@@ -76,13 +83,22 @@ type step struct {
 	do   func(context.Context) error
 }
 
-// Apply tries each step once. It comes before anything that makes a TLS connection or starts a pod.
-func (m *Machine) Apply(ctx context.Context) {
-	s, want := thisMachine, m.Settings
+// Apply tries each step once, and undoes what the settings no longer have. The first call comes before
+// anything that makes a TLS connection or starts a pod. Only a boot takes an authority away.
+func (m *Machine) Apply(ctx context.Context, want hostconf.Settings) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.done == nil {
+		done, _, _ := m.file().Load() // Without it, what was taken out stays.
+		m.done = &done
+	}
+	s := thisMachine
+	s.done = m.done
 	m.pending = []step{
 		{"trust the seed's certificates", func(context.Context) error { return s.setTrust(want.Trust) }},
 		{"set the time zone", func(context.Context) error { return s.setTimezone(want.Timezone) }},
 		{"set the time servers", func(ctx context.Context) error { return s.setNTP(ctx, want.NTP) }},
+		{"remove users", func(ctx context.Context) error { return s.removeUsers(ctx, want.Users) }},
 		// Files may belong to users, and may configure SSH.
 		{"make the seed's users", func(ctx context.Context) error { return s.addUsers(ctx, want.Users) }},
 		{"write the seed's files", func(ctx context.Context) error { return s.writeFiles(ctx, want.Files) }},
@@ -93,11 +109,17 @@ func (m *Machine) Apply(ctx context.Context) {
 
 // Run tries again what failed.
 func (m *Machine) Run(ctx context.Context) error {
-	for pauses := watch.Backoff(firstRetry, lastRetry); len(m.pending) > 0 && watch.Wait(ctx, pauses.Step()); {
-		m.try(ctx)
-	}
-	return nil
+	return watch.While(ctx, &m.failing, func(failing bool) bool { return failing }, func(failing context.Context) error {
+		for pauses := watch.Backoff(firstRetry, lastRetry); watch.Wait(failing, pauses.Step()); {
+			m.mu.Lock()
+			m.try(ctx)
+			m.mu.Unlock()
+		}
+		return nil
+	})
 }
+
+func (m *Machine) file() state.File[ledger] { return state.File[ledger]{Path: m.Ledger, Format: 1} }
 
 func (m *Machine) try(ctx context.Context) {
 	var failed []step
@@ -108,6 +130,10 @@ func (m *Machine) try(ctx context.Context) {
 		}
 	}
 	m.pending = failed
+	m.failing.Set(len(failed) > 0)
+	if err := m.file().Save(*m.done); err != nil {
+		slog.Warn("cannot note what has been set up", "error", err)
+	}
 	m.Health.Set(failure(errors.Join(errs...)))
 }
 
@@ -118,6 +144,6 @@ func failure(err error) health.Condition {
 	return health.Condition{
 		Code:   health.HostSetupFailed,
 		Cause:  strings.ReplaceAll(err.Error(), "\n", "; "),
-		Remedy: "It is tried again. If the seed is at fault, correct it and reboot.",
+		Remedy: "It is tried again. If the seed is at fault, correct it and run `nodeinit apply`.",
 	}
 }

@@ -127,7 +127,7 @@ func adapterMissing(absent []string, adapters []netplan.Adapter) health.Conditio
 	return health.Condition{
 		Code:   health.AdapterMissing,
 		Cause:  fmt.Sprintf("network-config has %s, which is none of this machine's adapters (%s)", strings.Join(absent, ", "), strings.Join(present, ", ")),
-		Remedy: "Correct the name or MAC address there, and reboot. Until then, wired adapters that it does not name use DHCP.",
+		Remedy: "Correct the name or MAC address there, and run `nodeinit apply --machine`. Until then, wired adapters that it does not name use DHCP.",
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -66,6 +65,9 @@ func (s system) addUsers(ctx context.Context, users []hostconf.User) error {
 	if len(users) > 0 {
 		_, err := s.put("etc/sudoers.d/seed", sudoers, 0o440)
 		errs = append(errs, err)
+	} else {
+		_, err := s.drop("etc/sudoers.d/seed")
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
@@ -101,7 +103,10 @@ func (s system) admit(ctx context.Context, want hostconf.Settings) error {
 	}
 	if needed {
 		errs = append(errs, s.run(ctx, "systemctl", "--no-block", "start", "ssh.service"))
+	} else if s.done.SSH {
+		errs = append(errs, s.run(ctx, "systemctl", "--no-block", "stop", "ssh.service"))
 	}
+	s.done.SSH = needed
 	return errors.Join(errs...)
 }
 
@@ -112,8 +117,6 @@ func (s system) setKeys(user hostconf.User) error {
 		_, err := s.put(name, []byte(strings.Join(user.Keys, "\n")+"\n"), 0o644)
 		return err
 	}
-	if err := os.Remove(s.path(name)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	_, err := s.drop(name)
+	return err
 }

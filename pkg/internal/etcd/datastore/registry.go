@@ -24,6 +24,7 @@ const (
 	recordFormat   = 1
 	registryPrefix = "/nodeinit/"
 	clusterKey     = registryPrefix + "cluster"
+	configKey      = registryPrefix + "config"
 	nodePrefix     = registryPrefix + "nodes/"
 	secretsPurpose = "cluster secrets"
 )
@@ -37,6 +38,8 @@ type Registry struct {
 	Revision int64
 	Cluster  ClusterRecord
 	Nodes    []NodeRecord
+	// Config is the cluster's configuration, sealed. It has a key of its own, which a leader from before revisions leaves alone.
+	Config []byte
 }
 
 // ClusterRecord is written at founding.
@@ -81,6 +84,8 @@ type NodeRecord struct {
 	Version  string           `json:"version"`
 	Release  cluster.Release  `json:"release,omitzero"`
 
+	// Config is the digest of the configuration that it last had.
+	Config string `json:"config,omitempty"`
 	// Vacant marks a voter from a backup that has not been heard since. Its name goes to whoever asks for it.
 	Vacant bool `json:"vacant,omitempty"`
 	// Leaving is set from `node remove` until the node has left etcd.
@@ -160,6 +165,8 @@ func (r *Registry) add(key string, value []byte, revision int64) (err error) {
 	case key == clusterKey:
 		r.Revision = revision
 		r.Cluster, err = state.Decode[ClusterRecord](recordFormat, value)
+	case key == configKey:
+		r.Config = value
 	case strings.HasPrefix(key, nodePrefix):
 		var node NodeRecord
 		node, err = state.Decode[NodeRecord](recordFormat, value)
@@ -173,11 +180,13 @@ type Change struct {
 	Cluster ClusterRecord
 	Put     []NodeRecord
 	Delete  []cluster.NodeID
+	// Config is nil to leave that as it is.
+	Config []byte
 }
 
 // Alters reports whether the change would make a difference.
 func (c Change) Alters(r Registry) bool {
-	return len(c.Put) > 0 || len(c.Delete) > 0 || !reflect.DeepEqual(c.Cluster, r.Cluster)
+	return len(c.Put) > 0 || len(c.Delete) > 0 || c.Config != nil || !reflect.DeepEqual(c.Cluster, r.Cluster)
 }
 
 func (c Change) touches(id cluster.NodeID) bool {
@@ -190,13 +199,17 @@ func (c Change) Then(next Change) Change {
 		Cluster: next.Cluster,
 		Put:     Registry{Nodes: c.Put}.After(next).Nodes,
 		Delete:  append(slices.DeleteFunc(slices.Clone(c.Delete), next.touches), next.Delete...),
+		Config:  Registry{Config: c.Config}.After(next).Config,
 	}
 }
 
 // After returns the registry as a change would leave it, but for the order of its nodes.
 func (r Registry) After(c Change) Registry {
 	kept := slices.DeleteFunc(slices.Clone(r.Nodes), func(n NodeRecord) bool { return c.touches(n.ID) })
-	return Registry{Revision: r.Revision, Cluster: c.Cluster, Nodes: append(kept, c.Put...)}
+	if c.Config != nil {
+		r.Config = c.Config
+	}
+	return Registry{Revision: r.Revision, Cluster: c.Cluster, Nodes: append(kept, c.Put...), Config: r.Config}
 }
 
 // Commit makes a change if the registry is still at the revision that it was
@@ -212,6 +225,9 @@ func (c *Client) Commit(ctx context.Context, revision int64, change Change) erro
 			return err
 		}
 		ops = append(ops, clientv3.OpPut(nodePrefix+string(node.ID), string(encoded)))
+	}
+	if change.Config != nil {
+		ops = append(ops, clientv3.OpPut(configKey, string(change.Config)))
 	}
 	for _, id := range change.Delete {
 		ops = append(ops, clientv3.OpDelete(nodePrefix+string(id)))

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -35,9 +36,8 @@ const (
 
 // Client asks registries.
 type Client struct {
+	mu       sync.Mutex
 	settings Settings
-
-	mu sync.Mutex
 	// clients are by CA, and keep their connections.
 	clients map[string]*http.Client
 }
@@ -46,6 +46,15 @@ type Client struct {
 func NewClient(settings Settings) *Client {
 	_ = log.SetLevel("fatal") // containerd's library would log each failure that it also returns.
 	return &Client{settings: settings, clients: map[string]*http.Client{}}
+}
+
+// Follow gives the client other settings.
+func (c *Client) Follow(settings Settings) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !reflect.DeepEqual(settings, c.settings) {
+		c.settings, c.clients = settings, map[string]*http.Client{}
+	}
 }
 
 // FullName returns an image's name as containerd stores it: docker.io/library/nginx:latest for nginx.
@@ -66,7 +75,9 @@ type Image struct {
 // Resolve asks what a full name stands for now. A login replaces the seed's, for the registry itself and never for a mirror.
 func (c *Client) Resolve(ctx context.Context, name string, login Login) (Image, error) {
 	registry, _, _ := strings.Cut(name, "/")
+	c.mu.Lock()
 	mirrors, origin := c.settings.Mirrors(registry), c.settings.Origin(registry)
+	c.mu.Unlock()
 	origin.Login = cmp.Or(login, origin.Login)
 	image, err := c.resolveAt(ctx, name, append(mirrors, origin)...)
 	if errdefs.IsNotFound(err) && len(mirrors) > 0 {

@@ -3,11 +3,9 @@ package activeseed
 import (
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
-	"github.com/nodeinit/nodeinit/pkg/internal/cloudinit/hostconf"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
@@ -35,22 +33,6 @@ func checkIdleEdits(before, after *seed.Seed, inCluster bool) health.Condition {
 	if n := after.Config.InitialNodes; inCluster && n > 0 && n != before.Config.InitialNodes {
 		idle = append(idle, "initialNodes counts only until the cluster is founded")
 	}
-	if len(after.Config.Manifests) < len(before.Config.Manifests) {
-		idle = append(idle, "an object that is taken out of manifests stays until you delete it")
-	}
-	for _, old := range before.Host.Files {
-		if !old.Lasts() {
-			continue
-		}
-		switch i := slices.IndexFunc(after.Host.Files, func(f hostconf.File) bool { return f.Path == old.Path }); {
-		case i < 0:
-			idle = append(idle, old.Path+" stays until you delete it")
-		case old.Append && after.Host.Files[i].Append && !slices.ContainsFunc(after.Host.Files, func(f hostconf.File) bool {
-			return f.Path == old.Path && strings.Contains(string(f.Content), string(old.Content))
-		}):
-			idle = append(idle, "what was appended to "+old.Path+" stays until you delete it")
-		}
-	}
 	if len(idle) == 0 {
 		return health.Condition{}
 	}
@@ -60,12 +42,12 @@ func checkIdleEdits(before, after *seed.Seed, inCluster bool) health.Condition {
 
 // checkRestart is for a daemon that finds an edit as it starts again. Only a boot undoes what it has set up.
 func checkRestart(before, after *seed.Seed, sameBoot bool) health.Condition {
-	if !sameBoot || reflect.DeepEqual(before.Host, after.Host) {
+	if !sameBoot || reflect.DeepEqual(before.Host.Network, after.Host.Network) && reflect.DeepEqual(before.Host.Trust, after.Host.Trust) {
 		return health.Condition{}
 	}
 	return health.Condition{
 		Code:   health.SeedEdited,
-		Cause:  "the seed was edited after the machine had booted, so users, files and settings that were taken out are still there",
+		Cause:  "the seed was edited after the machine had booted, so what was taken out of its network or its authorities is still there",
 		Remedy: "Reboot the machine.",
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/apply/keys"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -162,27 +163,7 @@ func checkMistakes(s *seed.Seed) health.Condition {
 
 func sameCluster(a, b config.Config) bool { return datadir.Fingerprint(a) == datadir.Fingerprint(b) }
 
-// SettingsOf returns what a seed says about the whole cluster.
-func SettingsOf(c config.Config) cluster.Settings {
-	settings := cluster.Settings{
-		VIP:             c.VIP,
-		APINames:        c.APINames,
-		ControlPlanes:   c.ControlPlanes,
-		ReplaceAfter:    c.ReplaceAfter,
-		PodCIDR:         c.PodCIDR,
-		ServiceCIDR:     c.ServiceCIDR,
-		TrustedNetworks: c.TrustedNetworks,
-	}
-	for _, addresses := range c.LoadBalancer.Addresses {
-		settings.Pool = append(settings.Pool, cluster.AddressRange(addresses))
-	}
-	for _, part := range c.Disable {
-		settings.Disabled = append(settings.Disabled, string(part))
-	}
-	return settings
-}
-
 // FirstSettings returns the settings of a cluster founded with this seed on a machine with these networks.
 func FirstSettings(seed config.Config, networks []netip.Prefix) cluster.Settings {
-	return SettingsOf(seed).WithDefaultRanges(networks).Trusting(seed.TrustedNetworks)
+	return keys.SettingsOf(seed).WithDefaultRanges(networks).Trusting(seed.TrustedNetworks)
 }

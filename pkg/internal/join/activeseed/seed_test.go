@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net/netip"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/apply/keys"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/redact"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -76,13 +76,12 @@ func TestAFlagThatWasTakenOutStaysSecret(t *testing.T) {
 	bootWith(t, home, "user-data", plainBlock+"  extraArgs: {kubelet: {made-up: hunter2}}")
 	bootWith(t, home, "user-data", plainBlock)
 	mended, _ := bootWith(t, home, "user-data", plainBlock)
-	if got := home.Redactor(mended).Text("FLAG: --made-up=hunter2"); strings.Contains(got, "hunter2") {
+	if got := redact.New(home.Secrets(mended)...).Text("FLAG: --made-up=hunter2"); strings.Contains(got, "hunter2") {
 		t.Errorf("the journal of the boot before reads %q", got)
 	}
 }
 
 func TestAnEditThatNeverTakesEffectIsACondition(t *testing.T) {
-	file := func(path, more string) string { return "write_files: [{path: " + path + more + "}]" }
 	for _, c := range []struct{ before, after, want string }{
 		{"", "# a comment\ntimezone: UTC", ""},
 		{"packages: [vim]", "\npackages: [vim] # as before", ""},
@@ -91,11 +90,6 @@ func TestAnEditThatNeverTakesEffectIsACondition(t *testing.T) {
 		{"user: pi", "user: {name: pi, passwd: x}", "no password is set"},
 		{"  initialNodes: 3", "  initialNodes: 5", "initialNodes counts only"},
 		{"  initialNodes: 3", "", ""},
-		{"  manifests: [a, b]", "  manifests: [a]", "stays until you delete it"},
-		{file("/etc/x", ""), "", ""},
-		{file("/var/x", ""), "", "/var/x stays"},
-		{file("/var/x", ", content: a"), file("/var/x", ", content: b"), ""},
-		{file("/var/x", ", append: true, content: a"), file("/var/x", ", append: true, content: b"), "appended to /var/x"},
 	} {
 		home := datadir.Home(t.TempDir())
 		bootWith(t, home, "user-data", plainBlock+c.before)
@@ -113,7 +107,7 @@ func TestAnEditThatNeverTakesEffectIsACondition(t *testing.T) {
 
 func TestADaemonThatFindsAnEditAsItRestartsAsksForAReboot(t *testing.T) {
 	home := datadir.Home(t.TempDir())
-	before, _ := bootWith(t, home, "user-data", plainBlock+"user: pi")
+	before, _ := bootWith(t, home, "user-data", plainBlock+"ca_certs: {remove_defaults: true}")
 	after, _ := bootWith(t, home, "user-data", plainBlock)
 	if got := []health.Code{checkRestart(before, after, true).Code, checkRestart(before, after, false).Code, checkRestart(after, after, true).Code}; !slices.Equal(got, []health.Code{health.SeedEdited, "", ""}) {
 		t.Errorf("got %q", got)
@@ -133,71 +127,26 @@ func TestAMemberKeepsItsNameAndSaysSo(t *testing.T) {
 		{"pi", "pi-1", "pi-1", "keeps the name pi-1"},
 		{"attic", "node-ab12cd", "node-ab12cd", "keeps the name node-ab12cd"},
 	} {
-		expectRefusal(t, checkHostname(c.hostname, c.name), c.want)
+		expectRefusal(t, checkHostname(c.hostname, wire.Assignment{Name: c.name}), c.want)
+		expectRefusal(t, checkHostname(c.hostname, wire.Assignment{Name: "renamed", Hostname: c.hostname}), "")
 		if got := AskedHostname(c.hostname, id, wire.Assignment{Name: c.name}); got != c.asked {
 			t.Errorf("%+v: after a restore it would ask for %q", c, got)
 		}
 	}
 }
 
-func TestAClusterSettingThatASeedAsksForInVainIsACondition(t *testing.T) {
-	for _, line := range []string{
-		"vip: 10.0.0.9", "apiNames: a.example.net", "controlPlanes: 5", "replaceAfter: 1h",
-		"loadBalancer: {addresses: 10.0.0.8}", "disable: coredns", "trustedNetworks: 10.0.0.0/24",
-	} {
-		key, _, _ := strings.Cut(line, ":")
-		plain, edited := configWith(t, ""), configWith(t, line)
-		old, next := SettingsOf(plain), SettingsOf(edited)
-		if !old.Edited(old, next).Equal(next) || old.Equal(next) {
-			t.Errorf("an edit of %s does not reach the cluster", key)
-		}
-		expectRefusal(t, checkClusterKeys(edited, old, map[string]string{}), key)
-		expectRefusal(t, checkClusterKeys(plain, next, map[string]string{}), "")
-
-		met := map[string]string{}
-		expectRefusal(t, checkClusterKeys(plain, old, met), "")
-		expectRefusal(t, checkClusterKeys(edited, old, met), key)
-		expectRefusal(t, checkClusterKeys(edited, next, met), "")
-		// From here on the seed is merely old.
-		expectRefusal(t, checkClusterKeys(edited, old, met), "")
-		expectRefusal(t, checkClusterKeys(plain, next, met), "")
-	}
-	// The others are set at founding: the two ranges, and SeccompDefault.
-	if fields := reflect.TypeFor[cluster.Settings]().NumField(); fields != len(clusterKeys(cluster.Settings{}))+3 {
-		t.Errorf("clusterKeys lacks one of the %d settings", fields)
-	}
-	dual := configWith(t, "podCIDR: [10.1.0.0/16, 'fd00::/56']\n  serviceCIDR: [10.2.0.0/16, 'fd01::/112']")
-	expectRefusal(t, checkClusterKeys(dual, SettingsOf(dual), map[string]string{}), "")
-	expectRefusal(t, checkClusterKeys(configWith(t, "podCIDR: 10.1.0.0/16"), SettingsOf(dual), map[string]string{}), "no IPv6 ranges")
-}
-
-func TestAnEditThatWaitsForTheNodeToVoteIsACondition(t *testing.T) {
-	const s3 = "backup: {s3: {endpoint: 'https://s3.example.net', bucket: abc, accessKey: a, secretKey: b}}"
-	plain := VoterDigests(configWith(t, "extraArgs: {kubelet: [v=2]}"))
-	leader := func(digests map[string]string) func() map[string]string {
-		return func() map[string]string { return digests }
-	}
-	for _, line := range []string{"manifests: [a]", "backup: off", s3, "extraArgs: {kube-apiserver: [v=2]}"} {
-		key, _, _ := strings.Cut(line, ":")
-		edited, met := VoterDigests(configWith(t, line)), map[string]string{}
-		if !maps.Equal(edited, VoterDigests(configWith(t, line))) {
-			t.Errorf("the digests of %s are not stable", key)
-		}
-		expectRefusal(t, checkVoterKeys(edited, false, leader(plain), map[string]string{}), "")
-		expectRefusal(t, checkVoterKeys(plain, false, leader(plain), met), "")
-		expectRefusal(t, checkVoterKeys(edited, false, leader(plain), met), key)
-		expectRefusal(t, checkVoterKeys(edited, true, leader(nil), maps.Clone(met)), "")
-		expectRefusal(t, checkVoterKeys(edited, false, leader(edited), met), "")
-	}
-	expectRefusal(t, checkVoterKeys(VoterDigests(configWith(t, s3)), true, leader(plain), map[string]string{}), "differ in backup.s3")
+func TestRangesAndARoleThatASeedAsksForInVainAreConditions(t *testing.T) {
+	founded := keys.SettingsOf(configWith(t, "podCIDR: 10.1.0.0/16"))
+	expectRefusal(t, checkRanges(configWith(t, ""), founded), "")
+	expectRefusal(t, checkRanges(configWith(t, "podCIDR: 10.2.0.0/16"), founded), "founded with 10.1.0.0/16")
 	expectRefusal(t, checkRole(config.RoleWorker, true), "votes until")
 	expectRefusal(t, checkRole(config.RoleWorker, false), "")
 }
 
 func TestTheVIPIsTheClustersAndNotTheSeeds(t *testing.T) {
 	first, second, third := configWith(t, "vip: 10.0.0.1"), configWith(t, "vip: 10.0.0.2"), configWith(t, "vip: 10.0.0.3")
-	member := datadir.Membership{Assignment: wire.Assignment{ClusterID: "one", Settings: SettingsOf(second)}, SeedSettings: SettingsOf(first)}
-	if blank, edited := vipAtBoot(first, datadir.Membership{}), vipAtBoot(third, member); blank != first.VIP || edited != third.VIP {
+	member := datadir.Membership{Assignment: wire.Assignment{ClusterID: "one", Settings: keys.SettingsOf(second)}, SeedSettings: keys.SettingsOf(first)}
+	if blank, edited := vipAtBoot(first, false, datadir.Membership{}), vipAtBoot(third, true, member); blank != first.VIP || edited != third.VIP {
 		t.Errorf("a blank node has %s, and one with an edit %s", blank, edited)
 	}
 
@@ -205,12 +154,12 @@ func TestTheVIPIsTheClustersAndNotTheSeeds(t *testing.T) {
 	must(t, home.MembershipFile().Save(member))
 	var assignment watch.Value[wire.Assignment]
 	var contact watch.Value[wire.Contact]
-	f := FollowVIP(home, first, &assignment, &contact)
+	f := FollowVIP(home, first, false, &assignment, &contact)
 	if got := f.VIP.Get(); got != second.VIP {
 		t.Errorf("a member with an old seed boots with %s", got)
 	}
 	go func() { _ = f.Run(t.Context()) }()
-	assignment.Set(wire.Assignment{ClusterID: "one", Settings: SettingsOf(third)})
+	assignment.Set(wire.Assignment{ClusterID: "one", Settings: keys.SettingsOf(third)})
 	contact.Set(wire.Contact{Admitted: true})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

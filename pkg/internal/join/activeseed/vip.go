@@ -23,21 +23,21 @@ type VIPFollower struct {
 }
 
 // FollowVIP starts from what the disk knows.
-func FollowVIP(h datadir.Home, seed config.Config, assignment *watch.Value[wire.Assignment], contact *watch.Value[wire.Contact]) *VIPFollower {
+func FollowVIP(h datadir.Home, seed config.Config, edited bool, assignment *watch.Value[wire.Assignment], contact *watch.Value[wire.Contact]) *VIPFollower {
 	membership, _, _ := h.MembershipFile().Load() // Wake reports a failure.
 	f := &VIPFollower{assignment: assignment, contact: contact, elsewhere: seed.Role == config.RoleEdge}
 	if !f.elsewhere {
-		f.VIP.Set(vipAtBoot(seed, membership))
+		f.VIP.Set(vipAtBoot(seed, edited, membership))
 	}
 	return f
 }
 
 // vipAtBoot counts an edit that the leader has yet to hear: it may be what lets this machine have an address.
-func vipAtBoot(seed config.Config, m datadir.Membership) netip.Addr {
-	if m.Assignment.ClusterID == "" {
+func vipAtBoot(seed config.Config, edited bool, m datadir.Membership) netip.Addr {
+	if m.Assignment.ClusterID == "" || edited {
 		return seed.VIP
 	}
-	return m.Assignment.Settings.Edited(m.SeedSettings, SettingsOf(seed)).VIP
+	return m.Assignment.Settings.VIP
 }
 
 // Run takes the leader's word from the first check-in on.

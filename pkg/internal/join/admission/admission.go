@@ -47,7 +47,7 @@ func (a Arrival) Check(registry datastore.Registry) error {
 		return rpc.BadRequest("the node has seen a later state of the cluster than this leader has, so the leader runs from a stale copy of a disk")
 	case !known && !a.Full && len(registry.Nodes) >= maxNodes:
 		return rpc.BadRequest("the cluster has %d nodes, and takes no more with a worker seed", maxNodes)
-	case len(a.Arch)+len(a.Version)+len(fmt.Sprint(a.Slots.Running.Release))+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:
+	case len(a.Arch)+len(a.Version)+len(a.Config.Has)+len(fmt.Sprint(a.Slots.Running.Release))+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:
 		return rpc.BadRequest("the node's description is longer than %d bytes", maxDescription)
 	case a.ClusterID != "" && a.ClusterID != ours.ClusterID && !a.Reborn() && !ours.Outdates(a.Report):
 		return rpc.BadRequest("the node belongs to the cluster %s, and this is %s", a.ClusterID, registry.Cluster.ID)
@@ -74,7 +74,9 @@ func RivalOf(registry datastore.Registry, a Arrival) (datastore.NodeRecord, bool
 	}
 	for _, matches := range []func(datastore.NodeRecord) bool{
 		func(n datastore.NodeRecord) bool { return n.Full && n.Hardware.Matches(a.Hardware) },
-		func(n datastore.NodeRecord) bool { return n.Vacant && a.Hostname != "" && n.Hostname == a.Hostname },
+		func(n datastore.NodeRecord) bool {
+			return n.Vacant && a.Hostname != "" && (n.Hostname == a.Hostname || n.Name == a.Hostname)
+		},
 		func(n datastore.NodeRecord) bool {
 			return n.Hardware.Matches(a.Hardware) && n.Hostname == a.Hostname && a.Hostname != ""
 		},
@@ -94,7 +96,7 @@ func Admit(registry datastore.Registry, a Arrival, gone *datastore.NodeRecord) d
 	record := old
 	record.ID, record.Full, record.Vacant = a.ID, a.Full, false
 	record.Fitness, record.Address, record.Arch, record.Version = a.Fitness, addressFor(registry, a, old), a.Arch, a.Version
-	record.Release = a.Slots.Running.Release
+	record.Release, record.Config = a.Slots.Running.Release, a.Config.Has
 	if a.Hardware.Known() {
 		record.Hardware = a.Hardware
 	}
@@ -138,7 +140,7 @@ func addressFor(registry datastore.Registry, a Arrival, old datastore.NodeRecord
 // freeName returns the name that a node asks for, with a suffix if it is taken.
 func freeName(registry datastore.Registry, leaving []cluster.NodeID, a Arrival) string {
 	taken := func(name string) bool {
-		return slices.ContainsFunc(registry.Cluster.ExternalNodes, func(g cluster.ExternalNode) bool { return g.Name == name }) || slices.ContainsFunc(registry.Nodes, func(n datastore.NodeRecord) bool {
+		return registry.Cluster.Queue.Reserves(name) || slices.ContainsFunc(registry.Cluster.ExternalNodes, func(g cluster.ExternalNode) bool { return g.Name == name }) || slices.ContainsFunc(registry.Nodes, func(n datastore.NodeRecord) bool {
 			return n.Name == name && !slices.Contains(leaving, n.ID)
 		})
 	}

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/apply/keys"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
-	"github.com/nodeinit/nodeinit/pkg/internal/join/activeseed"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/datadir"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -30,7 +30,8 @@ const (
 // Joiner checks in with the leader, for as long as the node runs. The first
 // check-in joins the cluster; each later one fetches what has changed.
 type Joiner struct {
-	Home         datadir.Home
+	Home datadir.Home
+	// Seed is the card's.
 	Seed         config.Config
 	FullToken    bool
 	Client       *rpc.Client
@@ -148,10 +149,6 @@ func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self wire.Repor
 	}()
 
 	message := wire.CheckIn{Report: self, Have: j.have}
-	settings := activeseed.SettingsOf(j.Seed)
-	if self.ClusterID != "" && j.FullToken {
-		message.Edit = editSince(j.Membership, settings)
-	}
 	if j.Contact.Get().Leader != leader {
 		message.Have = "" // Have the leader answer at once.
 	}
@@ -159,7 +156,8 @@ func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self wire.Repor
 	if _, err := rpc.Trusted(answer, err); err != nil {
 		return err
 	}
-	next := datadir.Membership{Assignment: answer.Body.Value, SeedSettings: settings}
+	next := datadir.Membership{Assignment: answer.Body.Value, SeedSettings: keys.SettingsOf(j.Seed)}
+	next.Assignment.Config = wire.ConfigOrder{} // A turn is not to outlast the daemon, and need not wear the disk.
 	if held := j.Membership.Assignment; held.ClusterID == next.Assignment.ClusterID && held.ClusterEpoch.Compare(next.Assignment.ClusterEpoch) > 0 {
 		return errors.New("its data is older than what this node has seen, so it runs from a stale copy of a disk")
 	}
@@ -171,7 +169,7 @@ func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self wire.Repor
 		}
 	}
 	j.have = answer.Body.Digest
-	j.adopt(next)
+	j.adopt(next, answer.Body.Value)
 
 	offset := time.Duration(0)
 	if answer.From.ID != self.ID {
@@ -181,24 +179,11 @@ func (j *Joiner) checkIn(ctx context.Context, leader netip.Addr, self wire.Repor
 	return nil
 }
 
-// editSince returns what a seed changes in the cluster, or nil. It names its trusted networks for as long as the cluster
-// has none: a leader from before the firewall drops that key, and so does a backup from then.
-func editSince(m datadir.Membership, settings cluster.Settings) *wire.Edit {
-	before := m.SeedSettings
-	if m.Assignment.Settings.TrustsEveryone() {
-		before.TrustedNetworks = nil
-	}
-	if settings.Equal(before) {
-		return nil
-	}
-	return &wire.Edit{Before: before, After: settings}
-}
-
-func (j *Joiner) adopt(next datadir.Membership) {
+func (j *Joiner) adopt(next datadir.Membership, assignment wire.Assignment) {
 	if j.Membership.Assignment.ClusterID != next.Assignment.ClusterID {
 		slog.Info("joined", "cluster", j.Seed.Cluster, "id", next.Assignment.ClusterID, "name", next.Assignment.Name)
 	}
 	j.Membership = next
-	j.Assignment.Set(next.Assignment)
-	j.SetAssignment(next.Assignment)
+	j.Assignment.Set(assignment)
+	j.SetAssignment(assignment)
 }

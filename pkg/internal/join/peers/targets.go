@@ -70,7 +70,7 @@ func chooseTargets(v targetView) []netip.Addr {
 // BootstrapAddresses keeps the addresses at which a node knocks when it knows no better: the
 // VIP, the seed's peers and the members that it remembers.
 type BootstrapAddresses struct {
-	Seed       config.Config
+	Config     watch.View[config.Config]
 	Assignment watch.View[wire.Assignment]
 	Contact    watch.View[wire.Contact]
 	// Addresses is the result.
@@ -82,12 +82,13 @@ func (d *BootstrapAddresses) Run(ctx context.Context) error {
 	for {
 		assignment, changed := d.Assignment.Watch()
 		contact, contactChanged := d.Contact.Watch()
-		bootstrap := []netip.Addr{d.Seed.VIP, assignment.Settings.VIP}
+		seed, configChanged := d.Config.Watch()
+		bootstrap := []netip.Addr{seed.VIP, assignment.Settings.VIP}
 		for _, member := range assignment.Members {
 			bootstrap = append(bootstrap, member.Address)
 		}
 		var names []string
-		for _, host := range d.Seed.Peers {
+		for _, host := range seed.Peers {
 			if address, err := netip.ParseAddr(host); err == nil {
 				bootstrap = append(bootstrap, address)
 			} else {
@@ -100,7 +101,7 @@ func (d *BootstrapAddresses) Run(ctx context.Context) error {
 		if contact.Leader.IsValid() {
 			pause = 5 * time.Minute
 		}
-		if !watch.Wait(ctx, pause, changed, contactChanged) {
+		if !watch.Wait(ctx, pause, changed, contactChanged, configChanged) {
 			return nil
 		}
 	}

@@ -57,7 +57,9 @@ func TestFlagsThatPromisesRestOn(t *testing.T) {
 		{KubeletUnit, "--node-labels=a=1,b=2,nodeinit.internal/id=0a,nodeinit.internal/native=true,topology.kubernetes.io/zone=attic"},
 		{FlannelUnit, "--address=192.0.2.1"},
 	} {
-		if !slices.ContainsFunc(specs, func(s units.Spec) bool { return s.Name == test.unit && slices.Contains(s.Args, test.arg) }) {
+		if !slices.ContainsFunc(specs, func(s units.Spec) bool {
+			return s.Name == test.unit && slices.Contains(slices.Concat(s.LiveArgs, s.Args), test.arg)
+		}) {
 			t.Errorf("%s lacks %s", test.unit, test.arg)
 		}
 	}

@@ -207,8 +207,11 @@ type AddonsConfig struct {
 // Addons returns the unit of `nodeinit addons`.
 func (c ControlPlane) Addons() units.Spec {
 	s := units.Spec{Name: AddonsUnit}
+	// It has no use for these, and a change to them must not restart it.
+	settings := c.Settings
+	settings.ControlPlanes, settings.ReplaceAfter, settings.Pool, settings.TrustedNetworks = 0, 0, nil, nil
 	config, _ := state.Encode(AddonsFormat, AddonsConfig{ // It has no field that can fail.
-		Settings: c.Settings, Kubernetes: c.Kubernetes, Registries: c.Registries, ClusterCA: c.Secrets.ClusterCA.Cert,
+		Settings: settings, Kubernetes: c.Kubernetes, Registries: c.Registries, ClusterCA: c.Secrets.ClusterCA.Cert,
 		FrontProxyCA: c.Secrets.FrontProxyCA.Cert, Serving: c.loopbackCertificate(AddonsUnit), ServingCA: c.Secrets.KubeletCA.Cert,
 	})
 	s.Args = []string{"--config=" + s.Add("config.json", config), "--kubeconfig=" + s.Add("kubeconfig", c.Admin().Kubeconfig("local"))}

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 
@@ -36,7 +37,7 @@ type Limits struct {
 }
 
 // addConfig completes the kubelet's configuration, adds it to the unit and returns its path.
-func (l Limits) addConfig(s *units.Spec, c kubeletv1.KubeletConfiguration) string {
+func (l Limits) addConfig(s *units.Spec, c kubeletv1.KubeletConfiguration, taints []corev1.Taint) string {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	c.SystemReserved = map[string]string{"memory": number(l.Reserve.Memory), "cpu": number(l.Reserve.MilliCPU) + "m", "pid": number(l.SystemTasks)}
 	c.PodPidsLimit = &l.PodTasks
@@ -44,6 +45,7 @@ func (l Limits) addConfig(s *units.Spec, c kubeletv1.KubeletConfiguration) strin
 	c.EvictionPressureTransitionPeriod = metav1.Duration{Duration: 30 * time.Second}
 	// This part restarts the kubelet when it changes. What follows must not.
 	s.Add("lasting-config.json", kube.Encode(c))
+	c.RegisterWithTaints = append(taints, c.RegisterWithTaints...)
 
 	// A kubelet that starts under DiskPressure fails every pod that its node has, so that one is not told of the disk.
 	if !l.DiskFull {

@@ -98,18 +98,20 @@ func (n Node) Kubelet() units.Spec {
 		MakeIPTablesUtilChains: new(false),
 	}
 	c.Authentication.X509.ClientCAFile = s.Add("ca.crt", n.Grant.ClusterCA)
-	for _, taint := range n.Seed.Taints {
-		c.RegisterWithTaints = append(c.RegisterWithTaints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
-	}
 	if n.IsEdge() {
 		n.moveToEdge(&c)
 	}
+	var taints []corev1.Taint
+	for _, taint := range n.Seed.Taints {
+		taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	// The kubelet uses its taints and labels only as it registers. Later the leader sets the first, and the daemon the second.
+	s.LiveArgs = []string{"--node-labels=" + n.Labels().String()}
 	s.Args = []string{
-		"--config=" + n.Limits.addConfig(&s, c),
+		"--config=" + n.Limits.addConfig(&s, c, taints),
 		"--kubeconfig=" + s.Add("kubeconfig", n.Access().Kubeconfig("local")),
 		"--hostname-override=" + n.Name,
 		"--node-ip=" + n.Address.String(),
-		"--node-labels=" + n.Labels().String(),
 	}
 	return s
 }

@@ -28,6 +28,9 @@ func (h Home) BackupDir() string { return filepath.Join(string(h), "backups") }
 // UploadDir holds the bundles that the operator gave this node.
 func (h Home) UploadDir() string { return filepath.Join(string(h), "bundles") }
 
+// ConfigPath is that of what the node runs with. Like the seed it outlasts a reset, since it may hold the only way onto the network.
+func (h Home) ConfigPath() string { return filepath.Join(string(h), "config.json") }
+
 // IdentityFile holds the node's key.
 func (h Home) IdentityFile() state.File[Identity] {
 	return state.File[Identity]{Path: filepath.Join(h.NodeDir(), "identity.json"), Format: 1}
@@ -61,8 +64,8 @@ func (i Identity) ID() cluster.NodeID { return cluster.IDOf(i.Key.Public().(ed25
 // Membership is what a node remembers of its cluster, to find it again.
 type Membership struct {
 	Assignment wire.Assignment `json:"assignment"`
-	// SeedSettings are what the node's seed said at the last check-in. They
-	// tell an edited seed from one that is merely old.
+	// SeedSettings are what the node's card said at the last check-in. After a rollback,
+	// the first release would take a card that differs from them for an edit to the cluster.
 	SeedSettings cluster.Settings `json:"seedSettings"`
 }
 

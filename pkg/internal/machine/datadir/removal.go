@@ -105,21 +105,16 @@ func (h Home) Erase(removal Removal, running *seed.Seed, eraseCard func() error)
 	return removal, h.RemovalFile().Save(removal)
 }
 
-// dropToken also overwrites the old file, whose blocks would keep the token.
 func (h Home) dropToken(running *seed.Seed) error {
 	harmless, err := running.WithoutCluster()
 	if err != nil {
 		return err
 	}
-	old, err := os.OpenFile(h.SeedFile().Path, os.O_WRONLY, 0)
+	kept, _, err := h.SeedFile().Load()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = old.Close() }()
-	if err := h.keepFiles(harmless); err != nil {
-		return err
-	}
-	return state.Zero(old)
+	return h.SeedFile().Overwrite(kept.With(harmless))
 }
 
 // Readmit undoes a removal that the cluster has forgotten, as by a restore.

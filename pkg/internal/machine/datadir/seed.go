@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/base/redact"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
@@ -38,8 +37,8 @@ func converting[From, To any](convert func(From) To) func(json.RawMessage) (json
 	}
 }
 
-// Redactor knows the secrets of the accepted seed, and those of earlier ones that the journal may still hold.
-func (h Home) Redactor(accepted *seed.Seed) redact.Redactor {
+// Secrets returns those of the accepted seed, and those of earlier ones that the journal may still hold.
+func (h Home) Secrets(accepted *seed.Seed) []string {
 	kept, _, _ := h.SeedFile().Load() // activeseed.Await has just read it.
-	return redact.New(slices.Concat(accepted.Secrets(), kept.FormerSecrets)...)
+	return slices.Concat(accepted.Secrets(), kept.FormerSecrets)
 }

@@ -83,11 +83,46 @@ func (m *Manager) checkCrashes(ctx context.Context, bus *dbus.Conn, name Name) e
 		return nil
 	}
 	if log.lastWords == "" {
-		journal, _ := exec.CommandContext(ctx, "journalctl", "--boot", "--lines=200", "--output=cat", "_SYSTEMD_UNIT="+name.service()).Output()
-		// Redacting comes first, or cutting the line short could leave the start of a secret.
-		log.lastWords = lastWords(m.Redactor.Text(string(journal)))
+		log.lastWords = m.LastWords(ctx, name)
 	}
 	return &CrashLoop{Unit: name, LastWords: log.lastWords}
+}
+
+// LastWords returns the line of a unit's journal that most likely says why it ended.
+func (m *Manager) LastWords(ctx context.Context, name Name) string {
+	journal, _ := exec.CommandContext(ctx, "journalctl", "--boot", "--lines=200", "--output=cat", "_SYSTEMD_UNIT="+name.service()).Output()
+	// Redacting comes first, or cutting the line short could leave the start of a secret.
+	return lastWords(m.Redactor.Text(string(journal)))
+}
+
+// Exits returns systemd's count of a unit's automatic restarts, and whether it should run and does not.
+func (m *Manager) Exits(ctx context.Context, name Name) (count uint32, down bool, _ error) {
+	if !m.Configured(name) {
+		return 0, false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	bus, err := m.connect()
+	if err != nil {
+		return 0, false, err
+	}
+	properties, err := bus.GetAllPropertiesContext(ctx, name.service())
+	count, _ = properties["NRestarts"].(uint32)
+	return count, properties["SubState"] != "running", err
+}
+
+// Try names the units whose flags are on trial.
+func (m *Manager) Try(names []Name) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tried = names
+}
+
+// OnTrial tells the owner of a unit that runs on demand to start it now, or a flag that it refuses would pass.
+func (m *Manager) OnTrial(name Name) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Contains(m.tried, name)
 }
 
 func (m *Manager) forgetCrashes(name Name) {

@@ -27,22 +27,27 @@ const (
 
 // Manager talks to systemd. The zero Manager is ready for use.
 type Manager struct {
-	// ExtraArgs come after each spec's own, and so win. They are set before the first call.
-	ExtraArgs map[Name][]string
+	// Extra returns flags that come after a spec's own, and so win, and the content of files that those name. It is set before the first call.
+	Extra func(Name) (args []string, inputs []byte)
 	// Redactor takes secrets out of a unit's last words. It is set before the first call too.
 	Redactor redact.Redactor
 
 	mu      sync.Mutex
 	bus     *dbus.Conn
 	crashes map[Name]*crashLog
+	tried   []Name
 }
 
 // Ensure makes a unit run as specified, restarting it only if the spec changed.
 // It does not wait for the program, but returns a *CrashLoop if it keeps exiting.
 func (m *Manager) Ensure(ctx context.Context, spec Spec) error {
 	name := spec.Name
-	spec.Args = slices.Concat(spec.Args, m.ExtraArgs[name], spec.LastArgs)
-	for _, file := range append([]File{{Name: argsFile, Content: environment(spec.Args)}}, spec.Files...) {
+	var extra []string
+	if m.Extra != nil {
+		extra, spec.inputs = m.Extra(name)
+	}
+	spec.Args = slices.Concat(spec.Args, extra, spec.LastArgs)
+	for _, file := range append([]File{{Name: argsFile, Content: environment(slices.Concat(spec.LiveArgs, spec.Args))}}, spec.Files...) {
 		if err := state.WriteFile(name.Path(file.Name), file.Content, 0o600); err != nil {
 			return fmt.Errorf("configure %s: %w", name, err)
 		}
@@ -163,6 +168,12 @@ func (m *Manager) connect() (*dbus.Conn, error) {
 // Start starts a unit that takes no configuration from the daemon.
 func (m *Manager) Start(ctx context.Context, name Name) error {
 	return m.start(ctx, name.service(), "replace")
+}
+
+// PowerOff has systemd stop everything in order and switch the machine off.
+func (m *Manager) PowerOff(ctx context.Context) error {
+	slog.Info("shutting down")
+	return m.start(ctx, "poweroff.target", "replace-irreversibly")
 }
 
 // Reboot has systemd stop everything in order and start the machine again.

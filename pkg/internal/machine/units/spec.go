@@ -31,6 +31,10 @@ type Spec struct {
 	Files []File
 	// LastArgs come after the seed's extraArgs, which they have taken into account.
 	LastArgs []string
+	// LiveArgs are those whose change needs no restart.
+	LiveArgs []string
+
+	inputs []byte
 }
 
 // File is one file in a unit's folder.
@@ -57,6 +61,7 @@ func (s *Spec) AddLive(name string, content []byte) string {
 func (s Spec) Digest() []byte {
 	sum := sha256.New()
 	_, _ = fmt.Fprintf(sum, "%q\n", s.Args)
+	sum.Write(s.inputs)
 	for _, file := range s.Files {
 		if !file.Live {
 			_, _ = fmt.Fprintf(sum, "%q %d\n%s", file.Name, len(file.Content), file.Content)

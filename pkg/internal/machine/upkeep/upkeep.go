@@ -11,7 +11,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
-	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
 const (
@@ -24,7 +23,7 @@ const (
 
 // Upkeep looks after the machine: its hostname, its memory and its clock.
 type Upkeep struct {
-	Seed           *seed.Seed
+	FQDN           watch.View[string]
 	Self           watch.View[wire.Report]
 	Assignment     watch.View[wire.Assignment]
 	Memory, Name   *health.Reporter
@@ -36,17 +35,18 @@ func (u *Upkeep) Run(ctx context.Context) error {
 	named := ""
 	for {
 		assignment, changed := u.Assignment.Watch()
-		if name := cmp.Or(assignment.Name, u.Self.Get().Name); name != named {
-			err := host.SetHostname(name, u.Seed.Host.FQDN)
+		full, fullChanged := u.FQDN.Watch()
+		if name := cmp.Or(assignment.Name, u.Self.Get().Name); name+" "+full != named {
+			err := host.SetHostname(name, full)
 			if u.Name.Set(setupFailed("set the hostname", err)); err == nil {
-				named = name
+				named = name + " " + full
 			}
 		}
 		if available, total, err := host.Memory(); err == nil {
 			u.Memory.Set(checkMemory(available, total, u.Self.Get().LocalMember.PeerName != ""))
 		}
 		u.SetClockSynced(host.ClockSynced())
-		if !watch.Wait(ctx, upkeepPeriod, changed) {
+		if !watch.Wait(ctx, upkeepPeriod, changed, fullChanged) {
 			return nil
 		}
 	}

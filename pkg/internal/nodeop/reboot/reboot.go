@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -24,17 +25,33 @@ func BootID() (string, error) {
 	return id, file.Save(id)
 }
 
-// Rebooter carries out `node reboot`. The order names a boot, so it is followed once.
+// hearTime lets the other voters hear of a shutdown before this one's takes the quorum away.
+const hearTime = wire.CheckInHold + time.Second
+
+// Machine is systemd.
+type Machine interface {
+	Reboot(ctx context.Context) error
+	PowerOff(ctx context.Context) error
+}
+
+// Rebooter carries out an order to reboot or to shut down. The order names a boot, so it is followed once.
 type Rebooter struct {
-	Units      interface{ Reboot(context.Context) error }
+	Units      Machine
 	Boot       string
+	Self       watch.View[wire.Report]
 	Assignment watch.View[wire.Assignment]
 }
 
 // Run waits for the order.
 func (r *Rebooter) Run(ctx context.Context) error {
-	if _, err := r.Assignment.Await(ctx, func(a wire.Assignment) bool { return a.EndBoot == r.Boot }); err != nil {
+	order, err := r.Assignment.Await(ctx, func(a wire.Assignment) bool { return a.EndBoot == r.Boot })
+	switch {
+	case err != nil:
 		return err
+	case !order.PowerOff:
+		return r.Units.Reboot(ctx)
+	case r.Self.Get().Votes(order) && !watch.Wait(ctx, hearTime):
+		return nil
 	}
-	return r.Units.Reboot(ctx)
+	return r.Units.PowerOff(ctx)
 }

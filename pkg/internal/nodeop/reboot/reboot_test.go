@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -14,6 +15,28 @@ type rebootCounter int
 func (c *rebootCounter) Reboot(context.Context) error {
 	*c++
 	return nil
+}
+
+func (c *rebootCounter) PowerOff(context.Context) error {
+	*c--
+	return nil
+}
+
+func TestAVoterLetsTheOthersHearOfAShutdownFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			machine    rebootCounter
+			self       watch.Value[wire.Report]
+			assignment watch.Value[wire.Assignment]
+		)
+		self.Set(wire.Report{ID: "a", LocalMember: wire.LocalMember{PeerName: "a"}})
+		assignment.Set(wire.Assignment{EndBoot: "this", PowerOff: true, Members: []wire.Member{{Node: "a", PeerName: "a"}}})
+		began := time.Now()
+		err := (&Rebooter{Units: &machine, Boot: "this", Self: &self, Assignment: &assignment}).Run(t.Context())
+		if err != nil || machine != -1 || time.Since(began) <= wire.CheckInHold {
+			t.Errorf("got %v and %d after %s", err, machine, time.Since(began))
+		}
+	})
 }
 
 func TestOnlyAnOrderForThisBootIsFollowed(t *testing.T) {

@@ -6,8 +6,10 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
@@ -40,26 +42,28 @@ type UnitManager interface {
 
 // Components runs Kubernetes' control plane for as long as the node votes.
 type Components struct {
-	Keys       *pki.Keyring
-	Key        ed25519.PrivateKey
-	Store      Store
-	Registries registry.Settings
-	Units      UnitManager
+	Keys   *pki.Keyring
+	Key    ed25519.PrivateKey
+	Store  Store
+	Config watch.View[config.Config]
+	Units  UnitManager
 	// RunDir holds what lasts for one boot.
 	RunDir string
 	// Issue returns the certificate that it keeps under a label, renewed if need be.
-	Issue              func(label string, ca pki.Authority, leaf pki.Leaf) (pki.KeyPair, error)
-	APIServerExtraArgs []string
-	Self               watch.View[wire.Report]
-	Assignment         watch.View[wire.Assignment]
-	Contact            watch.View[wire.Contact]
-	Etcd               watch.View[datastore.Status]
-	Hooks              []Hooks
+	Issue      func(label string, ca pki.Authority, leaf pki.Leaf) (pki.KeyPair, error)
+	Self       watch.View[wire.Report]
+	Assignment watch.View[wire.Assignment]
+	Contact    watch.View[wire.Contact]
+	Etcd       watch.View[datastore.Status]
+	Hooks      []Hooks
 	// Admin is an administrator's way to the node's own API server, while that is ready.
 	Admin  *watch.Value[kube.Access]
 	Health *health.Reporter
 
 	secrets *pki.Secrets
+	// config is that of this pass, and acted that of the last.
+	config config.Config
+	acted  watch.Value[config.Config]
 	// plane is what the units were last configured from.
 	plane *component.ControlPlane
 	pace  pace
@@ -87,6 +91,8 @@ func (c *Components) Run(ctx context.Context) error {
 		etcd, etcdChanged := c.Etcd.Watch()
 
 		var condition health.Condition
+		var configChanged <-chan struct{}
+		c.config, configChanged = c.Config.Watch()
 		c.issueErr = nil
 		votes := self.Votes(assignment) && !contact.Removed
 		if !votes {
@@ -109,15 +115,19 @@ func (c *Components) Run(ctx context.Context) error {
 			c.Health.Set(condition)
 		}
 
+		c.acted.Set(c.config)
 		pause := 10 * time.Second
 		if condition.Code != "" {
 			pause = 2 * time.Second
 		}
-		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged) {
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged) {
 			return nil
 		}
 	}
 }
+
+// ActedOn reports whether the units have been told of a configuration.
+func (c *Components) ActedOn(want config.Config) bool { return reflect.DeepEqual(c.acted.Get(), want) }
 
 func (c *Components) publish(ctx context.Context, self wire.Report) {
 	var admin kube.Access
@@ -190,11 +200,11 @@ func (c *Components) converge(ctx context.Context, self wire.Report, assignment 
 // specs returns the API server first.
 func (c *Components) specs(ctx context.Context, self wire.Report, assignment wire.Assignment) ([]units.Spec, error) {
 	if c.secrets == nil {
-		registry, err := c.Store.Load(ctx)
+		records, err := c.Store.Load(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("read the cluster's secrets: %w", err)
 		}
-		secrets, err := registry.Cluster.Secrets(c.Keys)
+		secrets, err := records.Cluster.Secrets(c.Keys)
 		if err != nil {
 			return nil, err
 		}
@@ -207,7 +217,7 @@ func (c *Components) specs(ctx context.Context, self wire.Report, assignment wir
 		Address:    self.Address,
 		EtcdCA:     etcdCA,
 		Etcd:       etcdClient,
-		Registries: c.Registries,
+		Registries: registry.SettingsOf(c.config),
 		Kubernetes: assignment.Kubernetes,
 		Slow:       c.pace.slow,
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair {
@@ -215,7 +225,7 @@ func (c *Components) specs(ctx context.Context, self wire.Report, assignment wir
 			c.issueErr = errors.Join(c.issueErr, err)
 			return pair
 		},
-		APIServerExtraArgs: c.APIServerExtraArgs,
+		APIServerExtraArgs: c.config.ExtraArgs[config.Component(component.APIServerUnit)],
 	}
 	specs := []units.Spec{plane.APIServer(), plane.ControllerManager(), plane.Scheduler(), plane.Addons()}
 	c.plane = &plane

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
@@ -56,7 +57,7 @@ func newVoter(t *testing.T) *voter {
 	held := map[string]pki.KeyPair{}
 	v.components = Components{
 		Keys: keys, Key: key, Store: v, Units: &v.units, RunDir: t.TempDir(), Health: v.board.Reporter(),
-		Self: &v.self, Assignment: &v.assignment, Contact: &v.contact, Etcd: &v.etcd, Admin: &v.admin,
+		Config: new(watch.Value[config.Config]), Self: &v.self, Assignment: &v.assignment, Contact: &v.contact, Etcd: &v.etcd, Admin: &v.admin,
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) (_ pki.KeyPair, err error) {
 			held[label], err = ca.Renew(time.Now(), leaf, held[label])
 			return held[label], err

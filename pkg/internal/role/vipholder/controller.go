@@ -132,13 +132,13 @@ func (h *VIPController) apply(ctx context.Context, step holdStep, view holdView,
 			return health.Condition{
 				Code:   health.VIPUnusable,
 				Cause:  fmt.Sprintf("the VIP %s is in none of this machine's networks %v", address.IP, h.Link.Get().LAN()),
-				Remedy: "Check that the router advertises its IPv6 prefix, and on a machine with several links that subnet chooses that one. If the prefix has changed, set another vip in the seed and reboot one control-plane machine.",
+				Remedy: "Check that the router advertises its IPv6 prefix, and on a machine with several links that subnet chooses that one. If the prefix has changed, set another vip in the seed and run `nodeinit apply`.",
 			}
 		}
 		return health.Condition{
 			Code:   health.VIPUnusable,
 			Cause:  fmt.Sprintf("the VIP %s is not a free address of this machine's LAN (%s)", address.IP, h.Link.Get().Address),
-			Remedy: "Set vip in the seed to an address of the LAN that DHCP does not hand out, and reboot one control-plane machine.",
+			Remedy: "Set vip in the seed to an address of the LAN that DHCP does not hand out, and run `nodeinit apply`.",
 		}
 	case hold:
 	}
@@ -158,7 +158,7 @@ func (h *VIPController) hold(ctx context.Context, view holdView, address vip.Add
 			return health.Condition{
 				Code:   health.VIPInUse,
 				Cause:  fmt.Sprintf("the VIP %s is in use by a machine outside this cluster, with the MAC %s", address.IP, mac),
-				Remedy: "Give that machine another address, or set another vip in the seed and reboot one control-plane machine.",
+				Remedy: "Give that machine another address, or set another vip in the seed and run `nodeinit apply`.",
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
@@ -64,7 +65,7 @@ func newSite(t *testing.T) *site {
 	s.worker = Worker{
 		Dir: t.TempDir(), Client: lan.Client(lan.Worker), Units: &s.units, Limiter: s, Probes: s, AddonUnits: []units.Name{"addon"},
 		Link: cell(network.Link{Address: netip.PrefixFrom(wiretest.IP("w"), 24)}), Self: cell(wiretest.Machine("w", wiretest.NonMember).Report),
-		Assignment: cell(assignment), Contact: cell(wire.Contact{Leader: wiretest.IP("a"), Admitted: true}),
+		Config: cell(config.Config{}), Assignment: cell(assignment), Contact: cell(wire.Contact{Leader: wiretest.IP("a"), Admitted: true}),
 		Imported: cell(true), DataChecked: cell(true), Holdings: cell(platform.Holdings(nil)),
 		Target: cell(apiproxy.Target{}), ReadyServers: cell([]netip.AddrPort{netip.AddrPortFrom(wiretest.IP("a"), cluster.APIServerPort)}),
 		Node: cell(component.Node{}), Health: s.board.Reporter(), SetReady: s.ready.Set,
@@ -239,7 +240,7 @@ func TestCertificatesAreRenewedOnlyOnceTheyDoNotFit(t *testing.T) {
 func TestAReflashedNodeGetsItsSeedsLabels(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t)
-		s.worker.Seed.Labels = map[string]string{"room": "attic"}
+		watchtest.Cell(s.worker.Config).Set(config.Config{Labels: map[string]string{"room": "attic"}})
 		s.boot(t)
 		if got, want := s.node.Get().Labels, s.worker.Node.Get().Labels(); got["room"] != "attic" || !maps.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)

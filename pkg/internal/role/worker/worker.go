@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
@@ -45,7 +46,7 @@ type Limiter interface {
 type Worker struct {
 	// Dir is the node's folder on the data partition.
 	Dir       string
-	Seed      config.Config
+	Config    watch.View[config.Config]
 	Abilities host.Abilities
 	Slowness  cluster.Slowness
 	Client    *rpc.Client
@@ -71,12 +72,14 @@ type Worker struct {
 	SetReady func(bool)
 
 	credentials credentials
+	acted       watch.Value[config.Config]
 	// missingSince is when the kubelet was started, until its Node has been seen.
 	missingSince time.Time
 	startedAt    time.Time
 }
 
 type view struct {
+	config     config.Config
 	self       wire.Report
 	link       network.Link
 	assignment wire.Assignment
@@ -92,7 +95,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.missingSince, w.startedAt = unreadySince, unreadySince
 	for {
 		var v view
-		var changes [8]<-chan struct{}
+		var changes [9]<-chan struct{}
 		v.self, changes[0] = w.Self.Watch()
 		v.link, changes[1] = w.Link.Watch()
 		v.contact, changes[2] = w.Contact.Watch()
@@ -101,6 +104,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		v.servers, changes[5] = w.ReadyServers.Watch()
 		_, changes[6] = w.Holdings.Watch()
 		_, changes[7] = w.DataChecked.Watch()
+		v.config, changes[8] = w.Config.Watch()
 
 		ready, condition := w.converge(ctx, v)
 		if ctx.Err() != nil {
@@ -108,6 +112,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 		w.Health.Set(condition)
 		w.SetReady(ready)
+		w.acted.Set(v.config)
 
 		// A boot is watched closely, and a lasting fault less so.
 		pause := min(200*time.Millisecond+time.Since(unreadySince)/50, 5*time.Second)
@@ -120,9 +125,12 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 }
 
+// ActedOn reports whether the units have been told of a configuration.
+func (w *Worker) ActedOn(c config.Config) bool { return reflect.DeepEqual(w.acted.Get(), c) }
+
 // converge returns no condition where another part of the daemon says what it waits for.
 func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Condition) {
-	containerd, err := component.Containerd(w.Abilities.LowerOOMScore, registry.SettingsOf(w.Seed))
+	containerd, err := component.Containerd(w.Abilities.LowerOOMScore, registry.SettingsOf(v.config))
 	if err == nil {
 		err = w.Units.Ensure(ctx, containerd)
 	}
@@ -132,6 +140,9 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	if v.contact.Removed {
 		w.Node.Set(component.Node{})
 		return false, units.Condition(cmp.Or(w.Units.Stop(ctx, slices.Concat(w.AddonUnits, Units)...), w.dropCache(ctx)))
+	}
+	if v.assignment.EndBoot != "" && v.assignment.EndBoot == v.self.Boot {
+		return v.self.Ready, health.Condition{} // It is going down, perhaps for a new name, which this boot must not take.
 	}
 	address := v.link.Address.Addr()
 	if v.self.IsEdge() {
@@ -149,7 +160,7 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	}
 
 	err = w.renewCredentials(ctx, v.assignment, address, v.contact)
-	w.Target.Set(balancerTarget(v, w.Seed, w.credentials.Grant.ClusterCA))
+	w.Target.Set(balancerTarget(v, v.config, w.credentials.Grant.ClusterCA))
 	switch {
 	case w.goesOnAlone(v):
 	case errors.Is(err, errNoLeader):
@@ -171,7 +182,7 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	}
 	n := component.Node{
 		ID: v.self.ID, Name: v.assignment.Name, Link: v.link.Name, Address: address,
-		Seed: w.Seed, Settings: v.assignment.Settings, Grant: w.credentials.Grant, Key: w.credentials.Key,
+		Seed: v.config, Settings: v.assignment.Settings, Grant: w.credentials.Grant, Key: w.credentials.Key,
 		CgroupV1: w.Abilities.CgroupV1, CanLowerOOMScore: w.Abilities.LowerOOMScore, Slowness: w.Slowness,
 	}
 	if v.self.IsEdge() {

@@ -17,7 +17,7 @@ import (
 // Wake takes all that a node knows as it starts, in one step.
 func (a *Assembler) Wake(machine Machine, link network.Link, slots cluster.Slots, memory datadir.Memory) {
 	a.update(func(f *facts) {
-		*f = facts{machine: machine, link: link, slots: slots, founding: memory.Founding, assignment: memory.Membership.Assignment, moved: memory.Moved}
+		*f = facts{machine: machine, link: link, slots: slots, founding: memory.Founding, assignment: memory.Membership.Assignment, moved: memory.Moved, config: f.config}
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-// Machine is what holds for a whole run of the daemon.
+// Machine is what holds for a whole run of the daemon, but for the role and the zone.
 type Machine struct {
 	ID cluster.NodeID
 	// Hostname is the name that the seed asks for, and Name the one to go by until a leader gives one.
@@ -23,7 +23,6 @@ type Machine struct {
 	Hardware            cluster.Hardware
 	Fitness             cluster.Fitness
 	InitialNodes        int
-	VoterDigests        map[string]string
 }
 
 // facts each have one owner in the daemon.
@@ -38,6 +37,7 @@ type facts struct {
 	slots        cluster.Slots
 	volumes      []string
 	witness      cluster.Witness
+	config       wire.ConfigStatus
 
 	moved, leads, onVIPLAN, holdsVIP, ready, clockSynced bool
 }
@@ -47,7 +47,7 @@ func assemble(f facts) wire.Report {
 	m, address := f.machine, f.link.Address.Addr()
 	r := wire.Report{
 		ID: m.ID, Hostname: m.Hostname, Name: m.Name, Arch: m.Arch, Version: m.Version, Boot: m.Boot,
-		Hardware: m.Hardware, Fitness: m.Fitness, InitialNodes: m.InitialNodes, VoterDigests: m.VoterDigests,
+		Hardware: m.Hardware, Fitness: m.Fitness, InitialNodes: m.InitialNodes, Config: f.config,
 		Address: address, MAC: f.link.MAC, LAN: f.link.LAN(), Conditions: f.conditions,
 		Founding: f.founding, LocalMember: f.member, Slots: f.slots, Volumes: f.volumes, Witness: f.witness,
 		Moved: f.moved, Leads: f.leads, OnVIPLAN: f.onVIPLAN, HoldsVIP: f.holdsVIP, Ready: f.ready, ClockSynced: f.clockSynced,
@@ -131,3 +131,13 @@ func (a *Assembler) SetReady(ready bool) { a.update(func(f *facts) { f.ready = r
 
 // SetClockSynced says whether NTP has the clock in hand.
 func (a *Assembler) SetClockSynced(synced bool) { a.update(func(f *facts) { f.clockSynced = synced }) }
+
+// SetConfig says how the node stands with its configuration.
+func (a *Assembler) SetConfig(status wire.ConfigStatus) {
+	a.update(func(f *facts) { f.config = status })
+}
+
+// SetPlace takes the role and the zone of a new configuration.
+func (a *Assembler) SetPlace(role cluster.Role, zone string) {
+	a.update(func(f *facts) { f.machine.Fitness.Role, f.machine.Fitness.Zone = role, zone })
+}
