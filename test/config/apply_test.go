@@ -65,7 +65,7 @@ func TestARunningClusterFollowsItsSeed(t *testing.T) {
 		labtest.Equal(t, "the machine", c.Exec("n3", "sh", "-c", "date +%Z; cat /etc/motd /opt/note"), "JST\nsecret-of-a-filekept")
 		n1 := c.Machine("n1").Address.String()
 		labtest.Equal(t, "the logins", c.LogIn(n1, "root", owner)+", "+c.LogIn(n1, "guest", guest), "root root, guest")
-		c.WaitExec("n1", "timedatectl show-timesync | grep -x SystemNTPServers=10.77.0.2 || grep 10.77.0.2 /run/systemd/timesyncd.conf.d/*")
+		c.WaitExec("n1", "grep 10.77.0.2 /run/systemd/timesyncd.conf.d/*")
 		c.WaitExec("n1", "ls /var/lib/nodeinit/backups/*.backup")
 		c.Kubectl("expose", "pod", "web", "--name", "public", "--type", "LoadBalancer", "--port", "80", "--target-port", "8080")
 		c.WaitExec(lab.Client, "curl -sm 2 http://10.77.0.210 | grep web")

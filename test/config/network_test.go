@@ -34,6 +34,7 @@ func TestAnAddressThatCutsAVMOffUndoesItself(t *testing.T) {
 func TestTheOnlyMachineGoesBackFromAnAddressThatNobodyReaches(t *testing.T) {
 	c := labtest.Up(t, "1")
 	c.Timeout = 10 * time.Minute
+	c.Kubeconfig() // The lab knows only the address that it gave out.
 	labtest.Fails(t, "an address of another network", applyAddress(t, c, "n1", "", "192.0.2.7"), "no other machine could reach it")
 	labtest.Must(t, applyAddress(t, c, "n1", "", "10.77.0.222"))
 	c.WaitKubectl("10.77.0.222", "get", "node", "n1", "-o", "jsonpath={.status.addresses[0].address}")
