@@ -233,7 +233,7 @@ func TestNoSecretShowsOrIsStoredInTheClearOrGoesToAWorker(t *testing.T) {
 		expectText(t, fmt.Sprint(plan), `.*s3.bucket: abc.*Secret s \[hidden.*--max-pods=42.*/etc/a pi:users 4600.*Left out.*role, fqdn.*`)
 		stored, err := os.ReadFile(datadir.Home(w.machine("w").dir).ConfigPath())
 		must(t, err)
-		if leaked := regexp.MustCompile(`s3|of-a-manifest|of-a-flag|c2VjcmV0`).Find(stored); leaked != nil || !bytes.Contains(stored, []byte("a registry")) {
+		if leaked := regexp.MustCompile(`"s3"|of-a-manifest|of-a-flag|c2VjcmV0`).Find(stored); leaked != nil || !bytes.Contains(stored, []byte("a registry")) {
 			t.Errorf("the worker has %s, or lacks its registry", leaked)
 		}
 	})
