@@ -65,7 +65,7 @@ func (c *configChange) addFlags(cmd *cobra.Command) {
 func (c *configChange) run(cmd *cobra.Command) error {
 	conn, err := c.where.connect(cmd.Context())
 	if errors.Is(err, api.ErrForeignSeed) {
-		return fmt.Errorf("%w\n`cluster` and `token` cannot change after founding: put both back. For others, found a new cluster and move the workloads there", err)
+		return fmt.Errorf("%w\n`cluster` cannot change after founding, and `token` only by `nodeinit rotate`: put both back, or copy the token from the seed that was rotated", err)
 	} else if err != nil {
 		return err
 	}

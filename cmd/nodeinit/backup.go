@@ -38,6 +38,7 @@ func newBackupCommand() *cobra.Command {
 				return err
 			})
 			if err == nil {
+				where.noteRevocations(cmd, &c)
 				cmd.PrintErrf("Wrote %s and read it back. Keep the seed too: only its token opens the file.\n", output)
 			}
 			return err

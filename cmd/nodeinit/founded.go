@@ -40,8 +40,13 @@ func seenFounded(seedPath string, c config.Config) bool {
 }
 
 func (t *target) noteFounding(status api.Status) {
-	c := t.found.Config
-	if status.ClusterID == "" || c.InitialNodes == 0 || seenFounded(t.seed, c) {
+	if status.ClusterID != "" {
+		t.markFounded(t.found.Config)
+	}
+}
+
+func (t *target) markFounded(c config.Config) {
+	if c.InitialNodes == 0 || seenFounded(t.seed, c) {
 		return
 	}
 	text := fmt.Appendf(nil, "The cluster %q exists, so `nodeinit flash` and `nodeinit seed build` make join-only seeds.\n", c.Cluster)

@@ -18,17 +18,18 @@ func newLogsCommand() *cobra.Command {
 	var want api.LogSelection
 	cmd := &cobra.Command{
 		Use:   "logs NODE [UNIT]",
-		Short: "Show a node's journal",
+		Short: "Show a node's journal, or the audit log",
 		Long: `Show a node's journal since it booted. NODE is a name or an address. UNIT is a
-systemd unit, etcd, addons or kernel. It needs neither Kubernetes nor etcd.`,
-		Example: "  nodeinit logs pi-2 kubelet --seed ./home -f\n  nodeinit logs 192.168.1.12 kernel --previous",
+systemd unit, etcd, addons, kernel or audit. It needs neither Kubernetes nor etcd.
+"logs audit" shows who has changed what, from all nodes that are on.`,
+		Example: "  nodeinit logs pi-2 kubelet --seed ./home -f\n  nodeinit logs 192.168.1.12 kernel --previous\n  nodeinit logs audit -n 50",
 		Args:    cobra.RangeArgs(1, 2),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
 			if len(args) == 0 {
 				return where.completeNode(cmd, args, typed)
 			}
 			if len(args) == 1 {
-				words = strings.Fields("nodeinit etcd addons cache kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies local-path-provisioner metrics-server")
+				words = strings.Fields("nodeinit audit etcd addons cache kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies local-path-provisioner metrics-server")
 			}
 			return words, cobra.ShellCompDirectiveNoFileComp
 		},
@@ -42,7 +43,11 @@ systemd unit, etcd, addons or kernel. It needs neither Kubernetes nor etcd.`,
 			}
 			host := args[0]
 			if _, notAddress := netip.ParseAddr(host); notAddress != nil {
-				if host, err = addressOf(host, where.survey(cmd.Context(), client).Nodes); err != nil {
+				survey := where.survey(cmd.Context(), client)
+				if _, isNode := survey.Node(host); host == auditUnit && len(args) == 1 && !isNode {
+					return showAudit(cmd, client, survey.Nodes, want)
+				}
+				if host, err = addressOf(host, survey.Nodes); err != nil {
 					return err
 				}
 			}

@@ -72,7 +72,14 @@ func newNodeOrderCommand(action api.NodeAction, short, consequences string) *cob
 			if watched {
 				return awaitSilence(cmd, c, []api.Node{before})
 			}
-			return c.await(cmd, func(status api.Status) string { return pendingOrder(order, before, status) })
+			err = c.await(cmd, func(status api.Status) string { return pendingOrder(order, before, status) })
+			if err == nil && (action == api.Remove || action == api.Reset) {
+				where.noteRevocations(cmd, &c)
+			}
+			if err == nil && action == api.Remove && before.Has(codeNodeSilent) {
+				cmd.PrintErrf("%s is refused from now on. If somebody else has its disk, they also have its token: run `nodeinit rotate --stolen`.\n", order.Name)
+			}
+			return err
 		},
 	}
 	if action == api.Rename {

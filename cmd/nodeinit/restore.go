@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,12 +53,24 @@ func newRestoreCommand() *cobra.Command {
 			if _, err := file.Seek(0, io.SeekStart); err != nil {
 				return err
 			}
+			noted, err := where.readRevocations()
+			if err == nil {
+				err = c.PrepareRestore(cmd.Context(), host, info.ClusterID, noted[info.ClusterID])
+			}
+			if err != nil {
+				return fmt.Errorf("nothing was changed: %w", err)
+			}
 			epoch, err := c.Restore(cmd.Context(), host, file)
 			if err != nil {
 				return err
 			}
 			if err := awaitEpoch(cmd, c, host, epoch); err != nil {
 				return err
+			}
+			if c.host = host; c.refresh(cmd.Context()) == nil {
+				if access, _ := askLeader(cmd.Context(), &c, c.Access); len(access.Credentials) > 1 { // It is only a reminder.
+					cmd.PrintErrf("These people are listed: %s. If you have revoked one from another copy of the seed, do so again.\n", strings.Join(peopleOf(access), ", "))
+				}
 			}
 			cmd.PrintErrln("The configuration is the backup's too, with any SSH key that was revoked since. Run `nodeinit apply` to bring it up to date.")
 			return nil

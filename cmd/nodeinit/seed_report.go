@@ -43,6 +43,8 @@ type seedReport struct {
 	// Proxy is its URL without the login.
 	Proxy           string   `json:"proxy,omitempty"`
 	TrustedNetworks []string `json:"trustedNetworks,omitempty"`
+	// OIDC is the provider's issuer.
+	OIDC string `json:"oidc,omitempty"`
 	// ExtraArgs names only the components, since a flag may hold a secret.
 	ExtraArgs         []string      `json:"extraArgs,omitempty"`
 	Hostname          string        `json:"hostname"`
@@ -109,7 +111,7 @@ func newSeedReport(s *seed.Seed) seedReport {
 		Cluster: c.Cluster, InitialNodes: c.InitialNodes, VIP: c.VIP, ControlPlanes: c.ControlPlanes,
 		Role: c.Role, ReplaceAfter: c.ReplaceAfter.String(), APINames: c.APINames, Peers: c.Peers, APIBalancer: c.APIBalancer,
 		Subnet: c.Subnet, Zone: c.Zone, Labels: c.Labels, Backup: newBackupReport(c), Hostname: s.Hostname,
-		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)), Manifests: len(c.Manifests), Proxy: c.Proxy.Origin(),
+		Images: c.Images, Registries: slices.Sorted(maps.Keys(c.Registries)), Manifests: len(c.Manifests), Proxy: c.Proxy.Origin(), OIDC: c.OIDC.Issuer,
 		FQDN: s.Host.FQDN, Timezone: s.Host.Timezone, NTP: s.Host.NTP, CACerts: len(s.Host.Trust.Trusted), Warnings: s.Warnings,
 		// These are lists even when empty, never null.
 		SSHAuthorizedKeys: []string{},
@@ -198,6 +200,7 @@ func (r seedReport) print(out io.Writer) error {
 	}
 	row("extraArgs", r.ExtraArgs...)
 	row("proxy", r.Proxy)
+	row("oidc", r.OIDC)
 	row("trusted", r.TrustedNetworks...)
 	row("hostname", cmp.Or(r.Hostname, "none: the node picks its name"))
 	row("SSH keys", fmt.Sprint(len(r.SSHAuthorizedKeys)))

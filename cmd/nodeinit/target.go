@@ -26,8 +26,9 @@ const (
 // target is the flags by which a command finds its cluster.
 type target struct {
 	seed, node string
-	// found is set once the seed has been read.
-	found *seed.Seed
+	// found and history are set once the seed has been read.
+	found   *seed.Seed
+	history seed.History
 }
 
 func (t *target) addFlags(cmd *cobra.Command) {
@@ -50,7 +51,15 @@ func (t *target) client() (_ *api.Client, err error) {
 	if t.found, err = seed.Read(t.seed); err != nil {
 		return nil, usageError{err}
 	}
-	return api.NewClient(t.found.Config, nil)
+	if t.history, err = seed.ReadHistory(t.seed, t.found.Config); err != nil {
+		return nil, usageError{err}
+	}
+	client, err := api.NewClient(t.found.Config, nil)
+	if err != nil {
+		return nil, err
+	}
+	client.SetAuthor(author())
+	return client, client.UseHistory(t.history)
 }
 
 // survey also asks the nodes of an earlier survey, which beacons may not reach.
@@ -70,6 +79,15 @@ func (t *target) survey(ctx context.Context, client *api.Client, earlier ...api.
 }
 
 func (t *target) connect(ctx context.Context) (connection, error) {
+	c, err := t.reach(ctx)
+	if err == nil && t.history.Pending != "" && c.IsOurs(c.status.Rotation) && c.status.Rotation.HasDroppedTheOld() {
+		_ = t.endRotation(c.Client) // The next command tries again.
+	}
+	return c, err
+}
+
+// reach is connect, but leaves the seed's folder as it is.
+func (t *target) reach(ctx context.Context) (connection, error) {
 	client, err := t.client()
 	if err != nil {
 		return connection{}, err

@@ -40,6 +40,9 @@ func NewClient(cfg config.Config, dial func(ctx context.Context, network, addres
 	return &Client{config: cfg, keys: keys, peer: client}, nil
 }
 
+// SetAuthor names the caller in the audit log. It comes before the first call.
+func (c *Client) SetAuthor(name string) { c.peer.Author = name }
+
 // Status asks the node at host, an address or a name, for the cluster's status.
 func (c *Client) Status(ctx context.Context, host string) (Status, error) {
 	answer, err := rpc.Get[Status](ctx, c.peer, host, wire.RouteStatus)

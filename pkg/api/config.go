@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -122,7 +121,7 @@ func (c *Client) Apply(ctx context.Context, host string, order ApplyOrder) (plan
 		}
 		message.Hostname, message.InitialNodes, message.PodCIDR, message.ServiceCIDR = s.Hostname, s.Config.InitialNodes, s.Config.PodCIDR, s.Config.ServiceCIDR
 	}
-	err = c.configCall(host, func() (err error) {
+	err = c.newOrder(host, func() (err error) {
 		plan, err = rpc.Trusted(rpc.Post[ConfigPlan](ctx, c.peer, host, wire.RouteApply, message))
 		return err
 	})
@@ -131,7 +130,7 @@ func (c *Client) Apply(ctx context.Context, host string, order ApplyOrder) (plan
 
 // ShowConfig asks the leader at host for the cluster's configuration, or for that of a machine.
 func (c *Client) ShowConfig(ctx context.Context, host, machine string) (shown ShownConfig, _ error) {
-	err := c.configCall(host, func() (err error) {
+	err := c.newOrder(host, func() (err error) {
 		shown, err = rpc.Trusted(rpc.Get[ShownConfig](ctx, c.peer, host, wire.RouteShowConfig+"?machine="+url.QueryEscape(machine)))
 		return err
 	})
@@ -140,17 +139,9 @@ func (c *Client) ShowConfig(ctx context.Context, host, machine string) (shown Sh
 
 // ConfigHistory asks the leader at host for the revisions that it keeps, the oldest first.
 func (c *Client) ConfigHistory(ctx context.Context, host string) (revisions []Revision, _ error) {
-	err := c.configCall(host, func() (err error) {
+	err := c.newOrder(host, func() (err error) {
 		revisions, err = rpc.Trusted(rpc.Get[[]Revision](ctx, c.peer, host, wire.RouteConfigHistory))
 		return err
 	})
 	return revisions, err
-}
-
-func (c *Client) configCall(host string, call func() error) error {
-	err := c.order(host, call)
-	if refusal, is := errors.AsType[*rpc.Refusal](err); is && refusal.Status == http.StatusNotFound {
-		return rpc.BadRequest("the cluster's release keeps no configuration; run `nodeinit upgrade` first")
-	}
-	return err
 }

@@ -38,7 +38,7 @@ func (c *Client) Find(ctx context.Context) (string, error) {
 		for _, host := range c.namedHosts() {
 			try(host)
 		}
-		heard, err := beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKey)
+		heard, err := beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKeys()...)
 		beaconErr = err
 		for _, address := range heard[:min(len(heard), 8)] {
 			try(address.String())

@@ -11,7 +11,7 @@ import (
 
 // LogSelection is a part of a node's journal. The zero value is all of this boot.
 type LogSelection struct {
-	// Unit is a systemd unit, "etcd", "addons" or "kernel".
+	// Unit is a systemd unit, "audit", "etcd", "addons" or "kernel".
 	Unit string
 	// Lines keeps only that many at the end.
 	Lines int

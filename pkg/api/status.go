@@ -20,6 +20,8 @@ type Status struct {
 	Upgrade *Upgrade `json:"upgrade,omitempty"`
 	// Config is nil without a leader.
 	Config *Config `json:"config,omitempty"`
+	// Rotation is the last one. It is nil before the first, and without a leader.
+	Rotation *Rotation `json:"rotation,omitempty"`
 }
 
 // VIP is the cluster's virtual address, and the name of the node that answers for it.

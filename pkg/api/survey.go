@@ -51,7 +51,7 @@ func (c *Client) Survey(ctx context.Context, hosts ...string) Survey {
 	}
 	// A machine that cannot listen on its own networks can still ask those that are named.
 	hearing.Go(func() { calls, _ = distress.Listen(ctx, addresses...) })
-	hearing.Go(func() { heard, beaconErr = beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKey) })
+	hearing.Go(func() { heard, beaconErr = beacon.Listen(ctx, c.config.Cluster, c.keys.GossipKeys()...) })
 	hearing.Wait()
 
 	hosts = slices.Clone(hosts)

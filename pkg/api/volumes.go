@@ -53,6 +53,17 @@ type RestoreOrder struct {
 	Replaces string `json:"replaces,omitempty"`
 }
 
+// Audit words it for the audit log.
+func (o RestoreOrder) Audit() (what string, changes bool) {
+	what, _ = o.Volume.Audit()
+	return what, !o.DryRun
+}
+
+// Audit words an order about the volume for the audit log.
+func (v Volume) Audit() (what string, changes bool) {
+	return "claim=" + v.Claim + " folder=" + v.Folder, true
+}
+
 // RestorePlan is what a restore does to a claim of that name that has another volume.
 type RestorePlan struct {
 	// Replaces is that PersistentVolume, which is treated as that of any deleted claim.

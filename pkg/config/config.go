@@ -54,6 +54,7 @@ type Config struct {
 	Proxy     Proxy
 	// TrustedNetworks may route to pods and Services from outside the cluster.
 	TrustedNetworks []netip.Prefix
+	OIDC            OIDC
 }
 
 // Role is what a machine asks to be.

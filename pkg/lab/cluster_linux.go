@@ -53,7 +53,8 @@ func (l *Lab) standing(m machineRecord, lab config.Config) standing {
 	if err != nil {
 		return outsider
 	}
-	return standingOf(cfg, lab)
+	history, _ := seed.ReadHistory(l.SeedDir(), lab) // ask reports a failure.
+	return standingOf(cfg, lab, history.Former...)
 }
 
 // members returns the machines of the lab's cluster that are on and plugged in.
@@ -83,8 +84,12 @@ func ask[T any](ctx context.Context, l *Lab, m machineRecord, q question[T]) (an
 	if err != nil {
 		return answer, err
 	}
-	if own, err := readConfig(l.machineSeed(m.Name)); err == nil && standingOf(own, cfg) == outsider {
-		cfg = own
+	history, err := seed.ReadHistory(l.SeedDir(), cfg)
+	if err != nil {
+		return answer, err
+	}
+	if own, err := readConfig(l.machineSeed(m.Name)); err == nil && standingOf(own, cfg, history.Former...) == outsider {
+		cfg, history = own, seed.History{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout(m))
 	defer cancel()
@@ -106,6 +111,9 @@ func ask[T any](ctx context.Context, l *Lab, m machineRecord, q question[T]) (an
 		}
 		return conn, err
 	})
+	if err == nil {
+		err = client.UseHistory(history)
+	}
 	if err != nil {
 		return answer, err
 	}

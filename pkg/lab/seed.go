@@ -143,11 +143,12 @@ const (
 	mayVote
 )
 
-func standingOf(machine, lab config.Config) standing {
-	ours, labErr := pki.NewKeyring(lab.Cluster, string(lab.Token))
+// standingOf takes the lab's former tokens too, since a rotation leaves the machines' seeds as they are.
+func standingOf(machine, lab config.Config, former ...string) standing {
+	ours, labErr := pki.KeyringOf(lab.Cluster, pki.Tokens{All: []string{string(lab.Token)}, Phase: pki.Alone}.WithFormer(former))
 	theirs, machineErr := pki.NewKeyring(machine.Cluster, string(machine.Token))
 	switch {
-	case labErr != nil || machineErr != nil || machine.Cluster != lab.Cluster || ours.Fingerprint() != theirs.Fingerprint():
+	case labErr != nil || machineErr != nil || machine.Cluster != lab.Cluster || !ours.Knows(theirs.Fingerprint()):
 		return outsider
 	case theirs.IsFull() && (machine.Role == config.RoleAuto || machine.Role == config.RoleControlPlane):
 		return mayVote

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/audit"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/dns"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
@@ -33,6 +34,7 @@ import (
 // addons is the one list of them. Their objects are applied in this order.
 var addons = []addon.Addon{
 	rights.Addon,
+	audit.Addon,
 	podsecurity.Addon,
 	dns.Addon,
 	storage.Addon,

@@ -83,7 +83,7 @@ func (d *daemon) configure(ctx context.Context) {
 	d.board.Hide(c.redactor.Text)
 	slog.SetDefault(slog.New(journal.NewHandler().Hiding(c.redactor)))
 	d.follower = &follower.Follower{
-		File: follower.File(home), Boot: d.bootID, Machine: c, Units: &d.units,
+		Home: home, File: follower.File(home), Boot: d.bootID, Machine: c, Units: &d.units,
 		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Reached: &d.reached, Board: &d.board, SetStatus: d.report.SetConfig,
 	}
 	var err error
@@ -110,7 +110,7 @@ func (d *daemon) configure(ctx context.Context) {
 // coordinate makes the leader keep the configuration.
 func (d *daemon) coordinate(server *management.Server, store *datastore.Client) {
 	c := &coordinator.Coordinator{ClusterName: d.seed.Config.Cluster, Keys: d.keys, Blobs: store, Self: d.self, Health: d.board.Reporter()}
-	server.Describe, server.Addons = c.Describe, append(server.Addons, c.Routes())
+	server.Describe, server.Addons = append(server.Describe, c.Describe), append(server.Addons, c.Routes())
 	server.Leader.Hooks = append(server.Leader.Hooks, leader.Hooks{Duty: func(ctx context.Context, t *leader.Term) error {
 		var session kube.Session
 		return c.Lead(ctx, t, func(ctx context.Context, node string, remove, add []string) error {

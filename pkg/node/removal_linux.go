@@ -33,6 +33,9 @@ func (d *daemon) leave(ctx context.Context) (hasToken bool, err error) {
 	if d.card, hasToken, err = home.SeedAfterRemoval(d.removal, seed.Kept.Find); err != nil {
 		return false, err
 	}
+	if d.tokens, err = home.WakeTokens(d.card.Config); err != nil {
+		return false, err
+	}
 	d.contact.Set(wire.Contact{Removed: true})
 	condition := d.removal.Condition(hasToken)
 	stopErr := d.stopBeingANode(ctx)
@@ -44,4 +47,12 @@ func (d *daemon) leave(ctx context.Context) (hasToken bool, err error) {
 	d.removalHealth = d.board.Reporter()
 	d.removalHealth.Set(condition)
 	return hasToken, nil
+}
+
+// keepErasedTokens is for a removed node that is to be a node again. It has them only in memory, and its seed may have an earlier one.
+func (d *daemon) keepErasedTokens() error {
+	if !d.removal.Erased || len(d.tokens.All) < 2 {
+		return nil
+	}
+	return home.TokensFile().Save(d.tokens)
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop/reboot"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/trust/nodekeys"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/updater"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
@@ -67,15 +68,17 @@ func Run(ctx context.Context, options Options) error {
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // The end of ctx is no failure.
 	}
-	switch {
+	switch cut, isCut := errors.AsType[*nodekeys.Cut](err); {
+	case isCut:
+		return errors.Join(err, d.cutOver(ctx, cut.Tokens))
 	case errors.Is(err, rpc.ErrDuplicate):
 		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.stopBeingANode(ctx), home.BecomeNewNode())
 	case errors.Is(err, rpc.ErrReset):
-		return errors.Join(err, d.stopBeingANode(ctx), home.Reset(ctx, &d.units, d.bootID, d.card))
+		return errors.Join(err, d.stopBeingANode(ctx), d.keepErasedTokens(), home.Reset(ctx, &d.units, d.bootID, d.card))
 	case errors.Is(err, datadir.ErrLeaving):
 		return errors.Join(err, d.stopBeingANode(ctx))
 	case errors.Is(err, datadir.ErrReadmitted):
-		return errors.Join(err, home.Readmit(d.card), d.units.Reboot(ctx)) // That puts the defaults back into the folders that were emptied.
+		return errors.Join(err, d.keepErasedTokens(), home.Readmit(d.card), d.units.Reboot(ctx)) // That puts the defaults back into the folders that were emptied.
 	}
 	return err
 }

@@ -49,6 +49,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/status/metrics"
 	"github.com/nodeinit/nodeinit/pkg/internal/status/notice"
 	"github.com/nodeinit/nodeinit/pkg/internal/status/report"
+	"github.com/nodeinit/nodeinit/pkg/internal/trust/auditlog"
+	"github.com/nodeinit/nodeinit/pkg/internal/trust/nodekeys"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/slots"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/updater"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -69,15 +71,18 @@ type daemon struct {
 	removal  datadir.Removal
 	// removalHealth is set if there is a removal.
 	removalHealth *health.Reporter
-	keys          *pki.Keyring
-	client        *rpc.Client
-	clock         checkin.Clock
-	slowness      cluster.Slowness
-	board         health.Board
-	units         units.Manager
-	library       images.Library
-	disk          slots.Disk
-	slots         cluster.Slots
+	// tokens are those that the daemon started with. keeper writes keys from then on.
+	tokens   datadir.Tokens
+	keeper   *nodekeys.Keeper
+	keys     *pki.Keyring
+	client   *rpc.Client
+	clock    checkin.Clock
+	slowness cluster.Slowness
+	board    health.Board
+	units    units.Manager
+	library  images.Library
+	disk     slots.Disk
+	slots    cluster.Slots
 
 	report report.Assembler
 	// self is the view of report.
@@ -94,6 +99,7 @@ type daemon struct {
 	reached          watch.Value[bool]
 	dataChecked      watch.Value[bool]
 	serviceAddresses watch.Value[[]netip.Addr]
+	strangers        watch.Value[[]netip.Addr]
 }
 
 // statusOutputs returns the parts that say how the node is doing. They need neither a seed nor an address.
@@ -116,17 +122,18 @@ func (d *daemon) statusOutputs() []runner {
 // wire reads the node's memory and returns the parts that need it.
 func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	var err error
-	if d.keys, err = pki.NewKeyring(d.seed.Config.Cluster, string(d.seed.Config.Token)); err != nil {
+	if d.removal == (datadir.Removal{}) { // A removed node has read them before it erased them.
+		if d.tokens, err = home.WakeTokens(d.seed.Config); err != nil {
+			return nil, err
+		}
+	}
+	if d.keys, err = pki.KeyringOf(d.seed.Config.Cluster, d.tokens.Tokens); err != nil {
 		return nil, err
 	}
 	if d.memory, err = home.Wake(hardware); err != nil {
 		return nil, err
 	}
 	if d.client, err = rpc.NewClient(d.keys, d.memory.Identity.Key, nil); err != nil {
-		return nil, err
-	}
-	serverTLS, err := d.keys.ManagementTLS(d.memory.Identity.Key)
-	if err != nil {
 		return nil, err
 	}
 	if d.slowness = host.MeasureSlowness(); d.slowness > 1 {
@@ -138,15 +145,18 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	}
 	d.assignment.Set(d.memory.Membership.Assignment)
 	d.report.Wake(d.measure(hardware), d.link.Get(), d.slots, d.memory)
+	if err := d.keepKeys(); err != nil {
+		return nil, err
+	}
 
 	update := &updater.Updater{
 		Disk: d.disk, Uploads: &updater.Uploads{Dir: home.UploadDir(), UpdateSlots: d.report.UpdateSlots, Self: d.self, Assignment: &d.assignment},
 		Client: d.client, Units: &d.units, Slowness: d.slowness, UpdateSlots: d.report.UpdateSlots,
 		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Health: d.board.Reporter(),
 	}
-	parts := slices.Concat(d.membership(), d.worker(abilities), []runner{update})
+	parts := slices.Concat(d.membership(), d.worker(abilities), []runner{update, d.keeper})
 	server := &management.Server{
-		Keys: d.keys, TLS: serverTLS, Client: d.client, Leader: &leader.Leader{}, Images: &d.library, Updater: update,
+		Keys: d.keys, Key: d.memory.Identity.Key, Audit: auditlog.Dir, Client: d.client, Leader: &leader.Leader{}, Images: &d.library, Updater: update,
 		Journal: journal.Reader{Redactor: d.units.Redactor},
 		Self:    d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings, Reached: &d.reached,
 	}
@@ -186,16 +196,18 @@ func (d *daemon) measure(hardware cluster.Hardware) report.Machine {
 // membership returns the parts that find the cluster and stay in touch with it.
 func (d *daemon) membership() []runner {
 	var (
-		standing             watch.Value[discovery.Standing]
-		hints                watch.Value[[]discovery.Hint]
-		bootstrap, strangers watch.Value[[]netip.Addr]
+		standing  watch.Value[discovery.Standing]
+		hints     watch.Value[[]discovery.Hint]
+		bootstrap watch.Value[[]netip.Addr]
 	)
-	config := d.seed.Config
-	var finder runner = &discovery.Service{
-		Cluster: config.Cluster, Key: d.keys.GossipKey, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(),
-		Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return bootstrap.Get() },
-		Hints: &hints, Strangers: &strangers, Health: d.board.Reporter(),
-	}
+	config, finding := d.seed.Config, d.board.Reporter()
+	var finder runner = rekeyed{d.keys, func(keys [][]byte) runner {
+		return &discovery.Service{
+			Cluster: config.Cluster, Keys: keys, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(), Assignment: &d.assignment,
+			Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return bootstrap.Get() },
+			Hints: &hints, Strangers: &d.strangers, Health: finding,
+		}
+	}}
 	// Gossip would have others dial an edge node. It is found by its tunnel instead.
 	if d.self.Get().Fitness.Role == cluster.RoleEdge {
 		finder = &tunnel.Agent{Client: d.client, Contact: &d.contact}
@@ -215,9 +227,9 @@ func (d *daemon) membership() []runner {
 			Client: d.client, Slowness: d.slowness, Self: d.self, Assignment: &d.assignment, Contact: &d.contact,
 			Hints: &hints, BootstrapAddresses: &bootstrap, Surroundings: &d.surroundings,
 		},
-		&peers.Neighbours{Cluster: config.Cluster, Self: d.self, Surroundings: &d.surroundings, Strangers: &strangers, Health: d.board.Reporter()},
+		&peers.Neighbours{Cluster: config.Cluster, Self: d.self, Surroundings: &d.surroundings, Strangers: &d.strangers, Health: d.board.Reporter()},
 		&checkin.Joiner{
-			Home: home, Seed: d.card.Config, FullToken: d.keys.IsFull(), Client: d.client, Clock: &d.clock, Slowness: d.slowness, Membership: d.memory.Membership, Removal: d.removal,
+			Home: home, Seed: d.card.Config, Keys: d.keys, Client: d.client, Clock: &d.clock, Slowness: d.slowness, Membership: d.memory.Membership, Removal: d.removal,
 			Self: d.self, Surroundings: &d.surroundings, Assignment: &d.assignment, Contact: &d.contact, Health: d.board.Reporter(), RemovalHealth: d.removalHealth,
 			SetAssignment: d.report.SetAssignment,
 		},
@@ -241,7 +253,7 @@ func (d *daemon) worker(abilities host.Abilities) []runner {
 	pods := &worker.Worker{
 		Dir: home.NodeDir(), Config: &d.configured.config, Abilities: abilities, Slowness: d.slowness, Client: d.client, Units: &d.units,
 		Link: &d.link, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Imported: &imported, DataChecked: &d.dataChecked, AddonUnits: ofAddons,
-		Probes: &worker.LocalProbes{}, SetReady: d.report.SetReady,
+		Probes: &worker.LocalProbes{}, SetReady: d.report.SetReady, SetIssuer: d.report.SetIssuer,
 		Holdings: &holdings, Target: &target, ReadyServers: &d.readyServers, Node: &d.node, Health: d.board.Reporter(),
 		Limiter: &pressure.Limiter{Dir: home.NodeDir(), Units: &d.units, Health: d.board.Reporter()},
 	}
@@ -268,6 +280,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 		stale         watch.Value[localmember.StaleMember]
 		defragmenting watch.Value[bool]
 		admin         watch.Value[kube.Access]
+		foundingToken watch.Value[string]
 	)
 	member := &localmember.MemberController{
 		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, SetLocalMember: d.report.SetLocalMember, Self: d.self, Assignment: &d.assignment,
@@ -294,11 +307,13 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	components := &controlplane.Components{
 		Keys: d.keys, Key: key, Store: store, Config: &d.configured.config, Units: &d.units,
 		RunDir: units.RunDir, Issue: component.Issue,
-		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, Health: d.board.Reporter(),
+		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, FoundingToken: &foundingToken, Health: d.board.Reporter(),
 	}
 	d.checks = append(d.checks, components.ActedOn)
+	d.keeper.RunsWith = []func(pki.Standing) bool{member.RunsWith, components.RunsWith}
+	d.guardAccess(server, store)
 	d.coordinate(server, store)
-	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin}, server, components)
+	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin, FoundingToken: &foundingToken}, server, components)
 	return append(ofAddons,
 		member,
 		founder,

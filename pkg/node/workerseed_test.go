@@ -176,7 +176,7 @@ func impersonate(report string) {
 		})))
 	}()
 
-	codec, err := beacon.NewCodec(th.seed.Config.Cluster, th.keys.GossipKey)
+	codec, err := beacon.NewCodec(th.seed.Config.Cluster, th.keys.GossipKeys()...)
 	check(err)
 	datagram, err := codec.Encode(announced)
 	check(err)

@@ -23,9 +23,9 @@ var root = os.DirFS("../..")
 // layers lists folders of pkg and pkg/internal. One that is not listed is in its parent's layer.
 var layers = [][]string{
 	{"base", "cluster"},
-	{"config", "pki", "wire", "nodeop", "join/founding", "etcd/membership", "images/platform", "cloudinit/hostconf", "cloudinit/netplan", "upgrade/bundle", "upgrade/rollout"},
+	{"config", "pki", "wire", "nodeop", "join/founding", "etcd/membership", "images/platform", "cloudinit/hostconf", "cloudinit/netplan", "upgrade/bundle", "upgrade/rollout", "trust/rotation"},
 	{"seed", "api", "rpc", "machine", "net", "images", "kube", "cloudinit/seedfs", "etcd/datastore", "upgrade/slots", "status/distress", "backup/archive", "apply/keys", "apply/revision"},
-	{"join", "etcd", "leader", "nodeop/reboot", "role", "management", "edge", "upgrade", "backup", "addon", "status", "cloudinit", "apply"},
+	{"join", "etcd", "leader", "nodeop/reboot", "role", "management", "edge", "upgrade", "backup", "addon", "status", "cloudinit", "apply", "trust"},
 	{"node", "lab"},
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/lab"
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
@@ -122,7 +123,7 @@ func TestABackupOfTheLastReleaseRestoresAfterTheUpgrade(t *testing.T) {
 	c.WaitExec(lab.Client, "nodeinit doctor")
 }
 
-func TestCardsThatDisagreeGiveAFirstRevisionThatChangesNothing(t *testing.T) {
+func TestCardsOfTheLastReleaseThatDisagreeGiveAFirstRevisionThatChangesNothing(t *testing.T) {
 	old := labtest.Image(labtest.Need(t, "NODEINIT_LAST_RELEASE"))
 	c := labtest.Up(t, "1", old, labtest.Set("controlPlanes=1", "zone=attic", "extraArgs.kubelet=[max-pods=41]"))
 	c.Add("1", old, labtest.Set("zone=", "taints=[gpu:NoSchedule, gone:NoSchedule]", "extraArgs.kubelet=[max-pods=42]", "backup=off", "controlPlanes=5", "vip=10.77.0.201"))
@@ -142,6 +143,40 @@ func TestCardsThatDisagreeGiveAFirstRevisionThatChangesNothing(t *testing.T) {
 	c.Nodeinit("apply", "--yes")
 	c.WaitKubectl("attic,41,;,42,gpu;", nodes...)
 	c.Eventually("the backups are settled", func() error { return labtest.Same(fmt.Sprint(c.Node("n2").Conditions), "[]") })
+}
+
+func TestAClusterOfTheLastReleaseIsUpgradedAndThenRotated(t *testing.T) {
+	old := labtest.Image(labtest.Need(t, "NODEINIT_LAST_RELEASE"))
+	c := labtest.Up(t, "1", old, labtest.Set("controlPlanes=1"))
+	c.Add("1", old)
+	c.Kubectl("create", "secret", "generic", "key", "--from-literal=text=sesame")
+	secret := []string{"get", "secret", "key", "-o", "go-template={{.data.text | base64decode}}"}
+	c.Nodeinit("kubeconfig", "-o", "master")
+	c.Nodeinit("backup", "-o", "saved")
+	for _, command := range []string{"rotate --yes", "kubeconfig --user kim"} {
+		_, err := c.TryNodeinit(strings.Fields(command)...)
+		labtest.Fails(t, command+" before the upgrade", err, "upgrade")
+	}
+
+	upgradeToTheCheckout(t, c)
+	c.Timeout = 3 * time.Minute
+	c.WaitReady()
+	c.Exec(lab.Client, "kubectl", "--kubeconfig", "master", "get", "nodes")
+	c.Nodeinit("access", "revoke", api.Administrator)
+	_, err := c.TryExec(lab.Client, "kubectl", "--kubeconfig", "master", "get", "nodes")
+	labtest.Fails(t, "the last release's kubeconfig, once revoked", err, "logged in")
+
+	c.Rotate()
+	c.WaitReady()
+	c.WaitKubectl("sesame", secret...)
+	_, err = c.TryNodeinit("rollback", "--yes")
+	labtest.Fails(t, "a rollback", err, "could read none of its Secrets")
+
+	c.Kubectl("delete", "secret", "key")
+	c.Nodeinit("restore", "saved", "--yes")
+	c.WaitReady()
+	c.WaitKubectl("sesame", secret...)
+	c.WaitExec(lab.Client, "nodeinit doctor")
 }
 
 func upgradeToTheCheckout(t *testing.T, c *labtest.Cluster) {

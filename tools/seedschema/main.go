@@ -119,6 +119,7 @@ func refine(block *schema) {
 	taints.Items = &schema{AnyOf: []*schema{{Type: "string"}, taints.Items}}
 	block.Properties.Value("manifests").Items = &schema{AnyOf: []*schema{{Type: "string"}, {Type: "object"}}}
 	block.Properties.Value("extraArgs").AdditionalProperties = &schema{AnyOf: []*schema{{Type: "object"}, {Type: "array"}, {Type: "string"}, {Type: "null"}}}
+	block.Properties.Value("oidc").Required = []string{"issuer", "clientID"}
 	backup := block.Properties.Value("backup")
 	backup.Properties.Value("s3").Required = []string{"endpoint", "bucket", "accessKey", "secretKey"}
 	*backup.Properties.Value("every") = schema{AnyOf: []*schema{{Type: "string", Pattern: duration}, off}}
@@ -133,8 +134,8 @@ func loosen(object *schema, prefix string, manual map[string]string) error {
 		switch key {
 		case "backup", "loadBalancer", "proxy":
 			errs = append(errs, loosen(value, "", manual))
-		case "s3":
-			errs = append(errs, loosen(value, "s3.", manual))
+		case "s3", "oidc":
+			errs = append(errs, loosen(value, key+".", manual))
 		case "registries":
 			errs = append(errs, loosen(value.AdditionalProperties, "", manual))
 		}
@@ -162,7 +163,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "recovery.md", "containers.md", "applications.md"} {
+	for _, page := range []string{"seed.md", "recovery.md", "containers.md", "applications.md", "access.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

@@ -97,4 +97,6 @@ type ControlPlane struct {
 	Leader *leader.Leader
 	// Admin is an administrator's way to the node's own API server, while that is ready.
 	Admin watch.View[kube.Access]
+	// FoundingToken is a secret that all voters have and that no rotation changes, for a salt. It is set before Admin is.
+	FoundingToken watch.View[string]
 }

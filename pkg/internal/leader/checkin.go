@@ -26,7 +26,7 @@ func (l *Leader) CheckIn(ctx context.Context, caller rpc.Caller, message wire.Ch
 	if message.Report.ID != caller.ID {
 		return none, rpc.BadRequest("the report is not from the node that it describes")
 	}
-	a := admission.Arrival{Report: message.Report, Full: caller.Full}
+	a := admission.Arrival{Report: message.Report, Full: caller.Full, Token: caller.Token}
 	if err := t.register(ctx, a); err != nil {
 		return none, err
 	}

@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
-	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -38,31 +36,40 @@ func (l *Leader) Credentials(_ context.Context, caller rpc.Caller, request wire.
 		return wire.Grant{}, rpc.BadRequest("unreadable public key: %v", err)
 	}
 
-	now, clusterCA, kubeletCA := time.Now(), t.secrets.ClusterCA, t.secrets.KubeletCA
-	grant := wire.Grant{ClusterCA: clusterCA.Cert, KubeletCA: kubeletCA.Cert}
+	registry := t.Registry()
+	grant := wire.Grant{Issuer: registry.Trust.Rotation.Issuer}
+	if grant.Issuer != "" && grant.Issuer == registry.Trust.Rotation.Token && grant.Issuer != l.Keys.Signer() {
+		return wire.Grant{}, errors.New("it has yet to take the cluster's new token")
+	}
+	authorities, err := t.Authorities()
+	if err != nil {
+		return wire.Grant{}, err
+	}
+	now, holder, clusterCA, kubeletCA := time.Now(), cluster.NodeHolder(record.Name), authorities.ClusterCA, authorities.KubeletCA
+	grant.ClusterCA, grant.KubeletCA = clusterCA.Cert, kubeletCA.Cert
 	var errs [4]error
-	grant.KubeletClient, errs[0] = clusterCA.Sign(now, pki.KubeletClient(record.Name), key)
+	grant.KubeletClient, errs[0] = clusterCA.Sign(now, pki.KubeletClient(record.Name).HeldBy(holder, registry.Serial(holder)), key)
 	grant.KubeletServer, errs[1] = kubeletCA.Sign(now, pki.KubeletServer(record.Name, record.Address), key)
-	grant.KubeProxy, errs[2] = clusterCA.Sign(now, pki.KubeProxy(), key)
+	grant.KubeProxy, errs[2] = clusterCA.Sign(now, pki.KubeProxy().HeldBy(holder, registry.Serial(holder)), key)
 	if record.EdgeAddress().IsValid() {
 		grant.Cache, errs[3] = clusterCA.Sign(now, pki.Cache(record.Address), key)
+		grant.Cache = append(grant.Cache, authorities.Chain...)
 	}
 	return grant, errors.Join(errs[:]...)
 }
 
-// Kubeconfig issues an administrator's credentials. The caller must have the full token.
-func (l *Leader) Kubeconfig(caller rpc.Caller) (wire.Kubeconfig, error) {
-	if !caller.Full {
-		return wire.Kubeconfig{}, rpc.ErrForbidden
+// Authorities returns Kubernetes' keys, as the leader's own phase has them.
+func (t *Term) Authorities() (pki.Authorities, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if standing := t.keys.Standing().Get(); standing != t.authoritiesOf {
+		authorities, err := t.Registry().Cluster.Authorities(t.keys)
+		if err != nil {
+			return authorities, err
+		}
+		t.authorities, t.authoritiesOf = authorities, standing
 	}
-	t, err := l.CurrentTerm()
-	if err != nil {
-		return wire.Kubeconfig{}, err
-	}
-	admin, err := t.secrets.ClusterCA.Issue(time.Now(), pki.Admin())
-	host := cmp.Or(t.Registry().Cluster.Settings.APIHost(), l.Self.Get().Address.String())
-	access := kube.Access{Server: kube.ServerURL(host, cluster.APIServerPort), CA: t.secrets.ClusterCA.Cert, KeyPair: admin}
-	return wire.Kubeconfig{YAML: string(access.Kubeconfig(l.ClusterName))}, err
+	return t.authorities, nil
 }
 
 // NodeStatuses returns the cluster's settings and members, and every registered node.

@@ -2,10 +2,11 @@ package leader
 
 import (
 	"errors"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
@@ -15,15 +16,17 @@ import (
 func TestWhatTheLeaderIssuesToAWorker(t *testing.T) {
 	secrets, secretsErr := pki.NewSecrets()
 	_, key, keyErr := pki.NewKey()
-	if err := errors.Join(secretsErr, keyErr); err != nil {
+	keys, keysErr := pki.NewKeyring("home", pki.NewToken())
+	record := datastore.ClusterRecord{Settings: assigned().Settings}
+	if err := errors.Join(secretsErr, keyErr, keysErr, record.SealSecrets(keys, secrets)); err != nil {
 		t.Fatal(err)
 	}
-	o := &Term{ctx: t.Context(), secrets: secrets}
+	o := &Term{ctx: t.Context(), keys: keys}
 	o.snapshot.Set(snapshot{registry: datastore.Registry{
-		Cluster: datastore.ClusterRecord{Settings: assigned().Settings},
-		Nodes:   []datastore.NodeRecord{{ID: "w", Name: "pi", Address: ip("w")}},
+		Revision: 7, Cluster: record,
+		Nodes: []datastore.NodeRecord{{ID: "w", Name: "pi", Address: ip("w")}},
 	}})
-	leader := &Leader{ClusterName: "home", Self: new(watch.Value[wire.Report])}
+	leader := &Leader{ClusterName: "home", Keys: keys, Self: new(watch.Value[wire.Report])}
 	leader.term.Store(o)
 	worker := rpc.Caller{Peer: pki.Peer{ID: "w"}}
 
@@ -32,7 +35,7 @@ func TestWhatTheLeaderIssuesToAWorker(t *testing.T) {
 	if err := errors.Join(grantErr, certErr); err != nil {
 		t.Fatal(err)
 	}
-	if got := cert.Subject.String(); got != "CN=system:node:pi,O=system:nodes" {
+	if got := cert.Subject.String(); got != "SERIALNUMBER=7,CN=system:node:pi,OU=system:node:pi,O=system:nodes" {
 		t.Errorf("the worker is %s", got)
 	}
 	if _, err := leader.Credentials(t.Context(), worker, wire.CredentialRequest{PublicKey: key, Address: ip("a")}); err == nil {
@@ -44,10 +47,11 @@ func TestWhatTheLeaderIssuesToAWorker(t *testing.T) {
 	if _, err := leader.CheckIn(t.Context(), worker, wire.CheckIn{Report: machine("a").Report}); err == nil {
 		t.Error("took a check-in for another node")
 	}
-	if _, err := leader.Kubeconfig(worker); !errors.Is(err, rpc.ErrForbidden) {
-		t.Errorf("asking for a kubeconfig gives %v", err)
-	}
-	if got, err := leader.Kubeconfig(rpc.Caller{Peer: pki.Peer{Full: true}}); !strings.Contains(got.YAML, "https://"+ip("V").String()+":6443") {
-		t.Errorf("the full token gets no kubeconfig for the VIP: %v", err)
+
+	removed := o.Registry().After(o.Registry().RevokingDeleted(datastore.Change{Delete: []cluster.NodeID{"w"}}, time.Now())).Revocations()
+	for name, cert := range map[string][]byte{"kubelet": grant.KubeletClient, "kube-proxy": grant.KubeProxy} {
+		if pki.IsVoid(cert, o.Registry().Revocations()) || !pki.IsVoid(cert, removed) {
+			t.Errorf("the certificate of its %s does not end with its record", name)
+		}
 	}
 }

@@ -57,9 +57,13 @@ func Connect(t *Term, session *kube.Session) (NodeAPI, error) { return t.Kuberne
 
 // Kubernetes returns an administrator's client.
 func (t *Term) Kubernetes(session *kube.Session) (*kube.Client, error) {
-	pair, err := component.Issue("leader", t.secrets.ClusterCA, pki.Client("nodeinit:leader", "system:masters"))
+	authorities, err := t.Authorities()
 	if err != nil {
 		return nil, err
 	}
-	return session.Client(kube.Access{Server: kube.BalancerURL, CA: t.secrets.ClusterCA.Cert, KeyPair: pair})
+	pair, err := component.Issue("leader", authorities.ClusterCA, pki.Client("nodeinit:leader", "system:masters"))
+	if err != nil {
+		return nil, err
+	}
+	return session.Client(kube.Access{Server: kube.BalancerURL, CA: authorities.ClusterCAs(), KeyPair: pair})
 }

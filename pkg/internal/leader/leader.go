@@ -52,8 +52,10 @@ type Leader struct {
 	term atomic.Pointer[Term]
 }
 
-// Hooks are an add-on's share of leading. Either may be nil.
+// Hooks are an add-on's share of leading. Any may be nil.
 type Hooks struct {
+	// Begin succeeds before the term answers anybody. It may not use Kubernetes.
+	Begin func(*Term) error
 	// Duty runs for the length of each term.
 	Duty func(context.Context, *Term) error
 	// Remove carries out `node remove` for a kind of node that only the add-on knows, if the order names one.
@@ -98,7 +100,7 @@ func (l *Leader) lead(ctx context.Context) error {
 	plan := &planner{term: t, etcd: l.Etcd, health: l.Health, stepHealth: l.StepHealth}
 	duties.Go(func() error { return plan.run(ctx) })
 	auditor := &audit.Auditor{
-		Store: l.Store, Voters: func() []wire.Member { return t.snapshot.Get().assignmentOf(t.self).Voters() }, Probe: t.probe,
+		Store: l.Store, Voters: func() []wire.Member { return t.snapshot.Get().assignmentOf(t.self).Voters() }, Probe: t.Probe,
 		Arrivals: &plan.arrivals, Outvoted: &plan.outvoted, Health: l.DataHealth,
 	}
 	duties.Go(func() error { return auditor.Run(ctx) })
@@ -127,8 +129,14 @@ func (l *Leader) beginTerm(ctx context.Context) (*Term, error) {
 	if err := t.Amend(func(r datastore.Registry) datastore.Change { return beginEpoch(r, self) }); err != nil {
 		return nil, err
 	}
-	var err error
-	t.secrets, err = t.Registry().Cluster.Secrets(l.Keys)
+	for _, hooks := range l.Hooks {
+		if hooks.Begin != nil {
+			if err := hooks.Begin(t); err != nil {
+				return nil, err
+			}
+		}
+	}
+	_, err := t.Authorities()
 	return t, err
 }
 

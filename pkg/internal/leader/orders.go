@@ -109,7 +109,7 @@ func (t *Term) order(ctx context.Context, kind nodeop.Kind, order wire.NodeOrder
 // checkOrder refuses what the records speak against. The first release takes any order that it does not know for a reboot.
 func checkOrder(kind nodeop.Kind, order wire.NodeOrder, record datastore.NodeRecord, r datastore.Registry) error {
 	i := slices.IndexFunc(r.Nodes, func(n datastore.NodeRecord) bool {
-		return n.Release.Storage == firstGeneration && (kind == nodeop.Shutdown && n.ID == record.ID || kind == nodeop.Rename && (n.Full || n.ID == record.ID))
+		return n.IsOfFirstRelease() && (kind == nodeop.Shutdown && n.ID == record.ID || kind == nodeop.Rename && (n.Full || n.ID == record.ID))
 	})
 	switch {
 	case i >= 0:

@@ -160,8 +160,8 @@ func (p *planner) apply(ctx context.Context, step membership.Step, view membersh
 	}
 }
 
-// probe reports which members are up. It asks each etcd itself, because a daemon can fail while its etcd is well.
-func (t *Term) probe(ctx context.Context, members []wire.Member) []bool {
+// Probe reports which members are up. It asks each etcd itself, because a daemon can fail while its etcd is well.
+func (t *Term) Probe(ctx context.Context, members []wire.Member) []bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	up := make([]bool, len(members))
@@ -181,7 +181,7 @@ func (t *Term) probe(ctx context.Context, members []wire.Member) []bool {
 }
 
 func (p *planner) probe(ctx context.Context, members []wire.Member) {
-	up := p.term.probe(ctx, members)
+	up := p.term.Probe(ctx, members)
 	p.term.store.HangUp(func(a netip.Addr) bool {
 		return slices.ContainsFunc(members, func(m wire.Member) bool { return m.Address == a })
 	})

@@ -167,7 +167,7 @@ func (t *Term) queueNodes(ctx context.Context, current snapshot) (nodes []nodeop
 		})
 	}
 	voters := current.assignmentOf(t.self).Voters()
-	for i, up := range t.probe(ctx, voters) {
+	for i, up := range t.Probe(ctx, voters) {
 		if n := slices.IndexFunc(nodes, func(n nodeop.Node) bool { return n.ID == voters[i].Node }); n >= 0 {
 			nodes[n].Voter, nodes[n].EtcdUp = true, up
 		} else {

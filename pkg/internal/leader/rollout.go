@@ -47,7 +47,7 @@ func (l *Leader) rolloutView(ctx context.Context, t *Term, current snapshot) rol
 	if len(current.registry.Cluster.Rollout.Upgrades) == 0 {
 		return view // No node is about to go down.
 	}
-	for i, up := range t.probe(ctx, current.members) {
+	for i, up := range t.Probe(ctx, current.members) {
 		if n := slices.IndexFunc(view.Nodes, func(n rollout.Node) bool { return n.ID == current.members[i].Node }); n >= 0 && !up {
 			view.Nodes[n].Healthy = false
 		}

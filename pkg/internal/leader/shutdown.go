@@ -14,12 +14,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-const (
-	// firstGeneration is the state.Generation of a release that knows no shutdown and no rename.
-	firstGeneration = 1
-	// returnWithin is how long a shutdown of the cluster waits for a machine that is rebooting.
-	returnWithin = 3 * time.Minute
-)
+// returnWithin is how long a shutdown of the cluster waits for a machine that is rebooting.
+const returnWithin = 3 * time.Minute
 
 // Shutdown is Reboot for a machine that stays off. It is opened to pods again when somebody has switched it on.
 func (l *Leader) Shutdown(ctx context.Context, _ rpc.Caller, order wire.NodeOrder) (none struct{}, _ error) {
@@ -53,7 +49,7 @@ func (l *Leader) Halt(ctx context.Context, _ rpc.Caller, _ struct{}) (missed []s
 		for _, seen := range t.NodeStatuses(r) {
 			switch record, _ := r.Node(seen.ID); {
 			case record.EdgeAddress().IsValid() || record.Leaving != nil:
-			case isUnderWay(seen, r) || seen.Live() && record.Release.Storage == firstGeneration:
+			case isUnderWay(seen, r) || seen.Live() && record.IsOfFirstRelease():
 				missed = append(missed, seen.Name)
 			case seen.Live():
 				nodes = append(nodes, nodeop.Node{ID: seen.ID, Boot: seen.Boot})

@@ -29,7 +29,7 @@ type Term struct {
 	self    cluster.NodeID
 	store   Store
 	connect func(*Term, *kube.Session) (NodeAPI, error)
-	secrets pki.Secrets
+	keys    *pki.Keyring
 	tunnels tunnel.Hub
 
 	// reading orders reads and writes of etcd, so that snapshot never goes back in time.
@@ -42,6 +42,9 @@ type Term struct {
 	mu      sync.Mutex
 	present map[cluster.NodeID]presence
 	queue   []*queuedPlan
+	// authorities follow from the tokens, as they stood at authoritiesOf.
+	authorities   pki.Authorities
+	authoritiesOf pki.Standing
 	// grewAt is when a machine that may vote last appeared.
 	grewAt time.Time
 	// news counts changes to what nodes report.
@@ -56,6 +59,7 @@ type Term struct {
 type snapshot struct {
 	registry datastore.Registry
 	members  []wire.Member
+	revoked  cluster.Revocations
 	// config is not stored, since each leader works it out again.
 	config map[cluster.NodeID]wire.ConfigOrder
 }
@@ -67,7 +71,7 @@ type presence struct {
 
 func (l *Leader) newTerm(ctx context.Context, self cluster.NodeID) *Term {
 	now := time.Now()
-	return &Term{ctx: ctx, began: now, grewAt: now, self: self, store: l.Store, connect: l.Connect, present: map[cluster.NodeID]presence{}}
+	return &Term{ctx: ctx, began: now, grewAt: now, self: self, store: l.Store, keys: l.Keys, connect: l.Connect, present: map[cluster.NodeID]presence{}}
 }
 
 // Registry returns etcd's records as they were last read.
@@ -80,13 +84,15 @@ func (t *Term) Watch() (wire.Assignment, []<-chan struct{}) {
 	return current.assignmentOf(t.self), []<-chan struct{}{changed, news}
 }
 
+// HandOver passes the lead on.
+func (t *Term) HandOver(ctx context.Context, to wire.Member) error {
+	return t.store.HandOver(ctx, to.ID)
+}
+
 // OrderConfig puts the word on each node's configuration into its assignment.
 func (t *Term) OrderConfig(orders map[cluster.NodeID]wire.ConfigOrder) {
 	t.snapshot.Update(func(s *snapshot) { s.config = orders })
 }
-
-// ClusterCA returns the certificate that signs those of the API servers.
-func (t *Term) ClusterCA() []byte { return t.secrets.ClusterCA.Cert }
 
 func (r snapshot) assignmentOf(id cluster.NodeID) wire.Assignment {
 	record, _ := r.registry.Node(id)
@@ -96,6 +102,7 @@ func (r snapshot) assignmentOf(id cluster.NodeID) wire.Assignment {
 		voter, _ := r.registry.Node(member.Node)
 		voters = append(voters, r.recorded(voter))
 	}
+	_, isMember := wire.Assignment{Members: r.members}.MemberOn(id)
 	op, hostname := whole.Queue.Of(id), record.Hostname
 	if hostname == record.Name {
 		hostname = ""
@@ -103,6 +110,7 @@ func (r snapshot) assignmentOf(id cluster.NodeID) wire.Assignment {
 	return wire.Assignment{
 		ClusterID: whole.ID, ClusterEpoch: whole.ClusterEpoch, Settings: whole.Settings, Members: r.members,
 		Name: record.Name, Hostname: hostname, EndBoot: op.EndBoot, PowerOff: op.EndBoot != "" && op.Kind.PowersOff(), EdgeAddress: record.EdgeAddress(), Config: r.config[id],
+		Keys: r.registry.Trust.Rotation.OrderFor(id, isMember, record.Full), Revoked: r.revoked,
 		Version: whole.Rollout.Release.Version, Kubernetes: rollout.OldestKubernetes(voters), Hold: whole.Rollout.Hold(r.recorded(record), voters), NodeUpgrade: whole.Rollout.UpgradeOf(id),
 	}
 }
@@ -136,7 +144,7 @@ func (t *Term) read() error {
 		record, _ := registry.Node(member.Node)
 		members[i].Name, members[i].Address = cmp.Or(record.Name, member.Node.Short()), record.Address
 	}
-	t.snapshot.Update(func(s *snapshot) { s.registry, s.members = registry, members })
+	t.snapshot.Update(func(s *snapshot) { s.registry, s.members, s.revoked = registry, members, registry.RevocationsInForce() })
 	t.lastRead = number
 	return nil
 }
@@ -156,7 +164,7 @@ func (t *Term) commit(plan func(datastore.Registry) datastore.Change) error {
 		return err
 	}
 	registry := t.Registry()
-	if err := t.store.Commit(t.ctx, registry.Revision, plan(registry)); err != nil {
+	if err := t.store.Commit(t.ctx, registry.Revision, registry.RevokingDeleted(plan(registry), time.Now())); err != nil {
 		return err
 	}
 	return t.read()
@@ -174,7 +182,7 @@ func (t *Term) note(a admission.Arrival) {
 		t.grewAt = now
 	}
 	filled := last.report.Has(health.DiskFull) != a.Has(health.DiskFull)
-	if returned || filled || last.report.Config != a.Config || last.report.Boot != a.Boot || last.report.LocalMember != a.LocalMember || last.report.Ready != a.Ready || last.report.Slots.Trial != a.Slots.Trial || last.report.Slots.Work != a.Slots.Work {
+	if returned || filled || last.report.Config != a.Config || last.report.Keys != a.Keys || last.report.Issuer != a.Issuer || last.report.Boot != a.Boot || last.report.LocalMember != a.LocalMember || last.report.Ready != a.Ready || last.report.Slots.Trial != a.Slots.Trial || last.report.Slots.Work != a.Slots.Work {
 		t.news.Update(func(n *uint64) { *n++ })
 	}
 }

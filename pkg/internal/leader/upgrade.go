@@ -1,8 +1,10 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"net/url"
@@ -11,6 +13,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/trust/rotation"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 )
 
@@ -26,7 +29,7 @@ func (l *Leader) Upgrade(ctx context.Context, order rollout.Order, dryRun bool) 
 		}
 		current := t.snapshot.Get()
 		plan, err := rollout.Accept(current.registry.Cluster.Rollout, l.rolloutView(ctx, t, current), order)
-		if err != nil {
+		if err = cmp.Or(err, checkKeys(current.registry.Trust.Rotation, plan.State.Release)); err != nil {
 			return plan, rpc.BadRequest("%v", err)
 		}
 		if dryRun {
@@ -36,6 +39,16 @@ func (l *Leader) Upgrade(ctx context.Context, order rollout.Order, dryRun bool) 
 			return plan, err
 		}
 	}
+}
+
+func checkKeys(keys rotation.State, to cluster.Release) error {
+	switch {
+	case keys.Token != "" && (datastore.NodeRecord{Release: to}).IsOfFirstRelease():
+		return fmt.Errorf("the cluster's keys have been rotated, and %s could read none of its Secrets", to.Version)
+	case keys.Step != rotation.Done:
+		return errors.New("the cluster is replacing its keys; wait for that")
+	}
+	return nil
 }
 
 // Rollout returns the state of the rollout, its nodes, and what it waits for.

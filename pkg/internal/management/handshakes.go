@@ -39,14 +39,15 @@ type waiter struct {
 	turn   chan struct{}
 }
 
-// paced returns a configuration whose handshakes pass through a turnstile.
-func paced(config *tls.Config) *tls.Config {
+// paced returns a configuration whose handshakes each wait for their turn, and then go by the current one.
+func paced(current func() (*tls.Config, error)) *tls.Config {
 	gate := new(handshakeLimiter)
-	config = config.Clone()
-	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		return nil, gate.pass(hello.Context(), limit.Source(hello.Conn))
-	}
-	return config
+	return &tls.Config{MinVersion: tls.VersionTLS13, ClientAuth: tls.RequireAnyClientCert, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if err := gate.pass(hello.Context(), limit.Source(hello.Conn)); err != nil {
+			return nil, err
+		}
+		return current()
+	}}
 }
 
 // pass waits for a turn, which lasts until handshake ends.

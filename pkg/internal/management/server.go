@@ -3,7 +3,7 @@ package management
 
 import (
 	"context"
-	"crypto/tls"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"net"
@@ -21,6 +21,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/journal"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/trust/auditlog"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/updater"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
@@ -31,7 +32,7 @@ const forwardTimeout = 3 * time.Second
 // Server answers other nodes and the operator. It needs neither etcd nor Kubernetes.
 type Server struct {
 	Keys   *pki.Keyring
-	TLS    *tls.Config
+	Key    ed25519.PrivateKey
 	Client *rpc.Client
 	// Leader answers rpc.ErrNotLeader for as long as the node does not lead.
 	Leader *leader.Leader
@@ -44,8 +45,13 @@ type Server struct {
 	Assignment   watch.View[wire.Assignment]
 	Contact      watch.View[wire.Contact]
 	Surroundings watch.View[wire.Surroundings]
-	// Describe adds to the leader's status. It is nil on a node with a worker token.
-	Describe func(*api.Status)
+	// Describe has what adds to the leader's status.
+	Describe []func(*api.Status)
+	// Kubeconfig is the leader's. It is nil on a node with a worker token, as is MayCatchUp.
+	Kubeconfig func(context.Context, wire.AccessOrder) (wire.Kubeconfig, error)
+	// MayCatchUp reports whether a node whose token no longer counts may call wire.RouteTokens.
+	MayCatchUp func(cluster.NodeID) bool
+	Audit      auditlog.Log
 	// Reached is set once another machine has called.
 	Reached *watch.Value[bool]
 	// Addons are more routes, each of which checks its callers itself.
@@ -58,16 +64,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("serve the management API: %w", err)
 	}
-	return limit.Management.Serve(ctx, listener, paced(s.TLS), s.noteCallers(s.routes()))
-}
-
-func (s *Server) noteCallers(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if caller, err := s.Keys.Identify(*r.TLS); err == nil && caller.ID != s.Self.Get().ID {
-			s.Reached.Set(true)
-		}
-		next.ServeHTTP(w, r)
-	})
+	return limit.Management.Serve(ctx, listener, paced(s.currentTLS()), s.guard(s.audited(s.routes())))
 }
 
 func (s *Server) routes() http.Handler {
@@ -113,11 +110,18 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
-func (s *Server) report(ctx context.Context, _ rpc.Caller, query url.Values) (wire.Versioned[wire.Report], error) {
+func (s *Server) report(ctx context.Context, caller rpc.Caller, query url.Values) (wire.Versioned[wire.Report], error) {
 	ctx, cancel := context.WithTimeout(ctx, wire.ReportHold)
 	defer cancel()
-	report, _ := s.Self.Await(ctx, func(r wire.Report) bool { return wire.Version(r).Digest != query.Get("have") })
-	return wire.Version(report), nil
+	shown := func(r wire.Report) wire.Versioned[wire.Report] {
+		if s.Assignment.Get().Revoked.Removes(caller.ID) {
+			// That is enough to find the leader, and hear from it of the removal or a reset.
+			r = wire.Report{ID: r.ID, Address: r.Address, ClusterID: r.ClusterID, ClusterEpoch: r.ClusterEpoch, Contacts: r.Contacts, Leads: r.Leads}
+		}
+		return wire.Version(r)
+	}
+	report, _ := s.Self.Await(ctx, func(r wire.Report) bool { return shown(r).Digest != query.Get("have") })
+	return shown(report), nil
 }
 
 // status is the leader's if it can be had, and else what this node sees for itself.
@@ -125,8 +129,8 @@ func (s *Server) status(ctx context.Context, _ rpc.Caller, query url.Values) (ap
 	if assignment, nodes, err := s.Leader.NodeStatuses(); err == nil {
 		status := summarize(assignment, assignment.Name, nodes)
 		status.Upgrade = describeRollout(s.Leader.Rollout())
-		if s.Describe != nil {
-			s.Describe(&status)
+		for _, describe := range s.Describe {
+			describe(&status)
 		}
 		for i, node := range status.Nodes {
 			if op, waiting := s.Leader.OrderFor(cluster.NodeID(node.ID)); op.ID != 0 {
@@ -148,10 +152,14 @@ func (s *Server) status(ctx context.Context, _ rpc.Caller, query url.Values) (ap
 }
 
 func (s *Server) kubeconfig(ctx context.Context, caller rpc.Caller, query url.Values) (wire.Kubeconfig, error) {
-	// This refuses a worker token, before the call could be passed on with the node's own.
-	kubeconfig, err := s.Leader.Kubeconfig(caller)
-	if !errors.Is(err, rpc.ErrNotLeader) {
-		return kubeconfig, err
+	var kubeconfig wire.Kubeconfig
+	if !caller.Full {
+		return kubeconfig, rpc.ErrForbidden // The call would be passed on with the node's own token.
+	}
+	if s.Kubeconfig != nil {
+		if kubeconfig, err := s.Kubeconfig(ctx, wire.AccessOrder{}); !errors.Is(err, rpc.ErrNotLeader) {
+			return kubeconfig, err
+		}
 	}
 	leader, ok := s.forwardTo(query)
 	if ok && !s.Keys.IsFull() {

@@ -14,7 +14,10 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 )
 
 // Every certificate starts in 1970, so that a machine without a clock accepts it.
@@ -39,6 +42,28 @@ type Leaf struct {
 	// Hosts makes it a server's certificate, for these names and addresses. Without any it is a client's.
 	Hosts    []string
 	Lifetime time.Duration
+	// Holder and Serial are what a cluster.Cutoff goes by. Without a Holder it cannot be told from others of its name.
+	Holder string
+	Serial int64
+}
+
+// HeldBy returns the leaf as one that can be revoked.
+func (l Leaf) HeldBy(holder string, serial int64) Leaf {
+	l.Holder, l.Serial = holder, serial
+	return l
+}
+
+// IsVoid reports whether a certificate from a leader was revoked. Kubernetes' programs read it alike, in image/upstream.
+func IsVoid(certPEM []byte, revoked cluster.Revocations) bool {
+	if len(revoked.Holders) == 0 {
+		return false
+	}
+	cert, err := ParseCertificate(certPEM)
+	if err != nil {
+		return true
+	}
+	serial, _ := strconv.ParseInt(cert.Subject.SerialNumber, 10, 64) // None is the earliest.
+	return revoked.Voids(append(cert.Subject.OrganizationalUnit, cert.Subject.CommonName)[0], serial)
 }
 
 // NewAuthority makes a random CA that never expires.
@@ -110,6 +135,9 @@ func (l Leaf) template(now time.Time) *x509.Certificate {
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
 	}
+	if l.Holder != "" {
+		cert.Subject.OrganizationalUnit, cert.Subject.SerialNumber = []string{l.Holder}, strconv.FormatInt(l.Serial, 10)
+	}
 	for _, host := range l.Hosts {
 		cert.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 		if address, err := netip.ParseAddr(host); err == nil {
@@ -145,9 +173,14 @@ func newKey() (*ecdsa.PrivateKey, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// SEC 1 is the one form in which Kubernetes also finds the public half.
+	encoded, err := encodeKey(key)
+	return key, encoded, err
+}
+
+// encodeKey uses SEC 1, the one form in which Kubernetes also finds the public half.
+func encodeKey(key *ecdsa.PrivateKey) ([]byte, error) {
 	der, err := x509.MarshalECPrivateKey(key)
-	return key, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), err
+	return pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), err
 }
 
 func caTemplate(name string) *x509.Certificate {

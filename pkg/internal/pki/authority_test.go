@@ -71,7 +71,7 @@ func TestACertificateForSomethingElseDoesNotFit(t *testing.T) {
 func TestALaptopWithTheTrueTimeConnects(t *testing.T) {
 	ca := must(NewAuthority("test"))
 	for name, clusterTime := range map[string]time.Time{"400 days behind": today.Add(-400 * day), "ten years ahead": today.Add(10 * year)} {
-		server, admin := must(ca.Issue(clusterTime, APIServer(settings, address))), must(ca.Issue(clusterTime, Admin()))
+		server, admin := must(ca.Issue(clusterTime, APIServer(settings, address))), must(ca.Issue(clusterTime, Person("kim", "people", ExternalLifetime)))
 		if err := verify(server.Cert, ca.Cert, x509.VerifyOptions{CurrentTime: today}); err != nil {
 			t.Errorf("%s: the laptop refuses the server: %v", name, err)
 		}

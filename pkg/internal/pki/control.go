@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"math/big"
 	"net"
+	"slices"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 )
@@ -22,43 +24,63 @@ type Peer struct {
 	ID cluster.NodeID
 	// Full is true for a holder of the full token.
 	Full bool
+	// Token is the newest that it has proven.
+	Token TokenID
 }
 
 // Identify tells who presented a certificate. It looks at signatures and never
 // at the clock, so that a node with any time can get new Kubernetes certificates.
 func (k *Keyring) Identify(connection tls.ConnectionState) (Peer, error) {
-	if len(connection.PeerCertificates) == 0 {
-		return Peer{}, errors.New("no certificate")
+	id, err := IDOf(connection)
+	if err != nil {
+		return Peer{}, err
 	}
-	leaf := connection.PeerCertificates[0]
+	// During a rotation a peer shows one certificate for each token. The handshake has proven only the first one's key.
+	shown := connection.PeerCertificates[:min(len(connection.PeerCertificates), 2)]
 	signer := func(key ed25519.PublicKey) bool {
-		return signedBy(leaf, key, func() bool { return ed25519.Verify(key, leaf.RawTBSCertificate, leaf.Signature) })
+		return slices.ContainsFunc(shown, func(leaf *x509.Certificate) bool {
+			return bytes.Equal(leaf.RawSubjectPublicKeyInfo, shown[0].RawSubjectPublicKeyInfo) &&
+				signedBy(leaf, key, func() bool { return ed25519.Verify(key, leaf.RawTBSCertificate, leaf.Signature) })
+		})
 	}
-	if key, ok := leaf.PublicKey.(ed25519.PublicKey); ok {
-		switch {
-		case signer(k.controlPub):
-			return Peer{ID: cluster.IDOf(key), Full: true}, nil
-		case signer(publicOf(k.workerKey)):
-			return Peer{ID: cluster.IDOf(key)}, nil
+	for _, g := range slices.Backward(k.ring.Load().accepted()) {
+		if full := signer(g.controlPub); full || signer(publicOf(g.workerKey)) {
+			return Peer{ID: id, Full: full, Token: g.id}, nil
 		}
 	}
 	return Peer{}, ErrForeignPeer
 }
 
-// ManagementTLS returns mutual TLS for both ends of the management API. The key
-// is the node's own, or any new one for an operator.
-func (k *Keyring) ManagementTLS(key ed25519.PrivateKey) (*tls.Config, error) {
-	signer, signerName := k.workerKey, "nodeinit worker CA"
-	if k.IsFull() {
-		signer, signerName = k.controlKey, controlCAName
+// IDOf returns the ID of the key that a peer has proven, whatever its token.
+func IDOf(connection tls.ConnectionState) (cluster.NodeID, error) {
+	if len(connection.PeerCertificates) == 0 {
+		return "", errors.New("no certificate")
 	}
-	leaf, err := timelessLeaf(signerName, signer, key, nil)
-	if err != nil {
-		return nil, err
+	key, ours := connection.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
+	if !ours {
+		return "", ErrForeignPeer
+	}
+	return cluster.IDOf(key), nil
+}
+
+// ManagementTLS returns mutual TLS for both ends of the management API, with certificates
+// of the tokens that count now. The key is the node's own, or any new one for an operator.
+func (k *Keyring) ManagementTLS(key ed25519.PrivateKey) (*tls.Config, error) {
+	own := tls.Certificate{PrivateKey: key}
+	for _, g := range k.ring.Load().accepted() {
+		signer, signerName := g.workerKey, "nodeinit worker CA"
+		if g.isFull() {
+			signer, signerName = g.controlKey, controlCAName
+		}
+		leaf, err := timelessLeaf(signerName, signer, key, nil)
+		if err != nil {
+			return nil, err
+		}
+		own.Certificate = append(own.Certificate, leaf)
 	}
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: key}},
+		Certificates: []tls.Certificate{own},
 		ClientAuth:   tls.RequireAnyClientCert,
 		// Addresses change and prove nothing; VerifyConnection checks the signature instead.
 		InsecureSkipVerify: true,
@@ -75,23 +97,33 @@ const EtcdLocalName = "etcd.nodeinit.internal"
 // EtcdCredentials returns the control CA, and a certificate with which the node
 // serves etcd under its peer name and is a client of any member. Equal input
 // gives equal bytes, so a restarted daemon has no reason to restart etcd.
+//
+// During a rotation the certificate is of the new CA, for which the old one vouches. So
+// the member gets on both with one that has yet to hear of the new and with one that has dropped the old.
 func (k *Keyring) EtcdCredentials(key ed25519.PrivateKey, peerName string) (ca []byte, own KeyPair, err error) {
-	if !k.IsFull() {
+	trusted := k.ring.Load().trusted()
+	last := trusted[len(trusted)-1]
+	if !last.isFull() {
 		return nil, own, ErrWorkerToken
 	}
-	root := caTemplate(controlCAName)
-	root.SerialNumber = big.NewInt(1)
-	rootDER, err := x509.CreateCertificate(rand.Reader, root, root, k.controlPub, k.controlKey)
-	if err != nil {
-		return nil, own, err
-	}
-	leaf, err := timelessLeaf(controlCAName, k.controlKey, key, []string{peerName, EtcdLocalName})
-	if err != nil {
-		return nil, own, err
-	}
+	leaf, err := timelessLeaf(controlCAName, last.controlKey, key, []string{peerName, EtcdLocalName})
 	own.Cert = certificatePEM(leaf)
-	own.Key, err = keyPEM(key)
-	return certificatePEM(rootDER), own, err
+	certify := func(g, by generation) []byte {
+		root := caTemplate(controlCAName)
+		root.SerialNumber = big.NewInt(1)
+		der, failure := x509.CreateCertificate(rand.Reader, root, root, g.controlPub, by.controlKey)
+		err = errors.Join(err, failure)
+		return certificatePEM(der)
+	}
+	for _, g := range trusted {
+		if ca = append(ca, certify(g, g)...); g.id != last.id {
+			own.Cert = append(own.Cert, certify(last, g)...)
+		}
+	}
+	if err == nil {
+		own.Key, err = keyPEM(key)
+	}
+	return ca, own, err
 }
 
 const controlCAName = "nodeinit control CA"

@@ -2,6 +2,10 @@ package pki
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"net/netip"
 	"slices"
@@ -14,12 +18,12 @@ const (
 	year = 365 * 24 * time.Hour
 	// internalLifetime is for certificates that only the cluster's own clocks judge.
 	internalLifetime = year
-	// externalLifetime is for those that meet a laptop, whose clock may be years
+	// ExternalLifetime is for those that meet a laptop, whose clock may be years
 	// ahead of a cluster that was switched off and has no source of time.
-	externalLifetime = 10 * year
+	ExternalLifetime = 10 * year
 )
 
-// Secrets are made once, at founding, and kept sealed in etcd.
+// Secrets are the keys of Kubernetes that go with one token. The first are random, and kept sealed in etcd.
 type Secrets struct {
 	ClusterCA Authority `json:"clusterCA"`
 	// KubeletCA is apart from ClusterCA because a node names its own address,
@@ -52,12 +56,12 @@ func APIServer(settings cluster.Settings, own netip.Addr) Leaf {
 	if settings.VIP.IsValid() {
 		hosts = append(hosts, settings.VIP.String())
 	}
-	return Leaf{CommonName: "kube-apiserver", Hosts: slices.Concat(hosts, settings.APINames), Lifetime: externalLifetime}
+	return Leaf{CommonName: "kube-apiserver", Hosts: slices.Concat(hosts, settings.APINames), Lifetime: ExternalLifetime}
 }
 
-// Admin is the operator's identity.
-func Admin() Leaf {
-	return Leaf{CommonName: "nodeinit-admin", Groups: []string{"system:masters"}, Lifetime: externalLifetime}
+// Person is the identity in a kubeconfig. Its group has its rights.
+func Person(name, group string, lifetime time.Duration) Leaf {
+	return Leaf{CommonName: name, Groups: []string{group}, Lifetime: lifetime}
 }
 
 // Client is the identity of a component.
@@ -66,7 +70,7 @@ func Client(user string, groups ...string) Leaf {
 }
 
 // KubeletClient is a node's identity, as the Node authorizer knows it.
-func KubeletClient(node string) Leaf { return Client("system:node:"+node, "system:nodes") }
+func KubeletClient(node string) Leaf { return Client(cluster.NodeHolder(node), "system:nodes") }
 
 // KubeletServer is what the API server checks for logs and exec.
 func KubeletServer(node string, address netip.Addr) Leaf {
@@ -77,8 +81,23 @@ func KubeletServer(node string, address netip.Addr) Leaf {
 
 // Cache is what an edge node's cache shows its callers. It names that node's address alone, and so passes for no API server.
 func Cache(address netip.Addr) Leaf {
-	return Leaf{CommonName: "nodeinit-cache", Hosts: []string{address.String()}, Lifetime: externalLifetime}
+	return Leaf{CommonName: "nodeinit-cache", Hosts: []string{address.String()}, Lifetime: ExternalLifetime}
 }
 
 // KubeProxy is the user that Kubernetes' own roles give kube-proxy's rights to.
-func KubeProxy() Leaf { return Client("system:kube-proxy") }
+func KubeProxy() Leaf { return Client(cluster.ProxyHolder) }
+
+// KeyID is how a service account's token names the key that signed it.
+func KeyID(key []byte) (string, error) {
+	block, _ := pem.Decode(key)
+	if block == nil {
+		return "", errors.New("not a PEM key")
+	}
+	private, err := x509.ParseECPrivateKey(block.Bytes)
+	if err != nil {
+		return "", err
+	}
+	public, err := x509.MarshalPKIXPublicKey(private.Public())
+	sum := sha256.Sum256(public)
+	return base64.RawURLEncoding.EncodeToString(sum[:]), err
+}

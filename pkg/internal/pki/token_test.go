@@ -58,16 +58,17 @@ func TestDerivedKeysNeverChange(t *testing.T) {
 		k := must(NewKeyring("home", token))
 		for _, test := range [][3]string{
 			{"worker token", k.WorkerToken(), workerToken},
-			{"control CA", hex.EncodeToString(k.controlPub), "0f0eb7874f77ac3eca79b2ef157ed2aa668acc7a6cf4d78fa3dd3a767a72c7d8"},
-			{"worker CA", hex.EncodeToString(publicOf(k.workerKey)), "110fa0d2c0593d0f0dbbdc3b530c62fe0354f629e13f55a1a4222cc56923ad13"},
-			{"gossip key", hex.EncodeToString(k.GossipKey), "6b3048eb2aa8351f8a3c1db86ad4ff02f096145d2326a3117b4750ed8d145a38"},
+			{"control CA", hex.EncodeToString(k.ring.Load().newest().controlPub), "0f0eb7874f77ac3eca79b2ef157ed2aa668acc7a6cf4d78fa3dd3a767a72c7d8"},
+			{"worker CA", hex.EncodeToString(publicOf(k.ring.Load().newest().workerKey)), "110fa0d2c0593d0f0dbbdc3b530c62fe0354f629e13f55a1a4222cc56923ad13"},
+			{"gossip key", hex.EncodeToString(k.GossipKeys()[0]), "6b3048eb2aa8351f8a3c1db86ad4ff02f096145d2326a3117b4750ed8d145a38"},
 		} {
 			if test[1] != test[2] {
 				t.Errorf("%s: got %s, want %s", test[0], test[1], test[2])
 			}
 		}
 	}
-	if got := hex.EncodeToString(must(NewKeyring("home", fullToken)).sealKey); got != "6de2cc13ae7a42421acd9d3f701ed22f57329face8e1e280ffc878b31b5bb0d4" {
+	g := must(newGeneration("home", fullToken))
+	if got := hex.EncodeToString(g.derive(g.secret, "seal")); got != "6de2cc13ae7a42421acd9d3f701ed22f57329face8e1e280ffc878b31b5bb0d4" {
 		t.Errorf("seal key: got %s", got)
 	}
 }
@@ -96,13 +97,14 @@ func managementCertificate(clusterName, token string) *x509.Certificate {
 
 func TestIdentify(t *testing.T) {
 	const id = "139e3940e64b5491722088d9a0d74162"
+	token := must(NewKeyring("home", fullToken)).Signer()
 	for name, test := range map[string]struct {
 		cert *x509.Certificate
 		want Peer
 		err  error
 	}{
-		"full token":    {managementCertificate("home", fullToken), Peer{ID: id, Full: true}, nil},
-		"worker token":  {managementCertificate("home", workerToken), Peer{ID: id}, nil},
+		"full token":    {managementCertificate("home", fullToken), Peer{ID: id, Full: true, Token: token}, nil},
+		"worker token":  {managementCertificate("home", workerToken), Peer{ID: id, Token: token}, nil},
 		"another token": {managementCertificate("home", NewToken()), Peer{}, ErrForeignPeer},
 		"another name":  {managementCertificate("office", fullToken), Peer{}, ErrForeignPeer},
 	} {

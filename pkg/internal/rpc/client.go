@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,11 +14,13 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // maxAnswerSize is far beyond the status of a thousand nodes. A holder of the full token may also send the files of a seed.
@@ -31,31 +34,74 @@ type DialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 
 // Client calls the management API of other nodes.
 type Client struct {
+	// Author is who the caller says that it is, for the audit log. It is set before the first call.
+	Author string
+
 	keys   *pki.Keyring
-	http   *http.Client
+	key    ed25519.PrivateKey
+	dial   DialFunc
 	leader atomic.Pointer[string]
+	// only is the one node that may answer, if there is one.
+	only cluster.NodeID
+	// catchesUp is true of a client that takes any certificate.
+	catchesUp bool
+
+	mu sync.Mutex
+	// transport has the connections that were made with the tokens as they stood at transportOf.
+	transport   *http.Transport
+	transportOf pki.Standing
 }
 
 // NewClient returns a client that proves key's ID. A nil dial uses the machine's network.
 func NewClient(keys *pki.Keyring, key ed25519.PrivateKey, dial DialFunc) (*Client, error) {
-	config, err := keys.ManagementTLS(key)
-	if err != nil {
-		return nil, err
-	}
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 3 * time.Second}).DialContext
 	}
-	c := &Client{keys: keys}
-	c.http = &http.Client{
-		Transport: &http.Transport{
-			DialContext:         c.tunnelling(dial),
-			TLSClientConfig:     config,
-			TLSHandshakeTimeout: 30 * time.Second,
-			IdleConnTimeout:     10 * time.Second,
-		},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	c := &Client{keys: keys, key: key, dial: dial}
+	_, err := c.currentTransport()
+	return c, err
+}
+
+// Only returns a client that sends nothing to any other than one node, even if that has the token.
+func (c *Client) Only(id cluster.NodeID) *Client {
+	return &Client{Author: c.Author, keys: c.keys, key: c.key, dial: c.dial, only: id}
+}
+
+// With returns a client for the same node and other tokens.
+func (c *Client) With(keys *pki.Keyring) *Client {
+	return &Client{keys: keys, key: c.key, dial: c.dial}
+}
+
+// CatchingUp returns a client for wire.CatchUpName. It knows nothing of who answers, so the answer must prove itself.
+func (c *Client) CatchingUp() *Client {
+	return &Client{keys: c.keys, key: c.key, dial: c.dial, catchesUp: true}
+}
+
+func (c *Client) currentTransport() (*http.Transport, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	standing := c.keys.Standing().Get()
+	if standing == c.transportOf {
+		return c.transport, nil
 	}
-	return c, nil
+	config, err := c.keys.ManagementTLS(c.key)
+	if err != nil {
+		return nil, err
+	}
+	if verify := config.VerifyConnection; c.catchesUp {
+		config.ServerName, config.VerifyConnection = wire.CatchUpName, nil
+	} else if c.only != "" {
+		config.VerifyConnection = func(connection tls.ConnectionState) error {
+			if id, _ := pki.IDOf(connection); id != c.only {
+				return fmt.Errorf("another machine answers there than the node %s", c.only.Short())
+			}
+			return verify(connection)
+		}
+	}
+	c.transportOf, c.transport = standing, &http.Transport{
+		DialContext: c.tunnelling(c.dial), TLSClientConfig: config, TLSHandshakeTimeout: 30 * time.Second, IdleConnTimeout: 10 * time.Second,
+	}
+	return c.transport, nil
 }
 
 // Answer is a decoded reply, with who gave it.
@@ -139,11 +185,21 @@ func (c *Client) send(ctx context.Context, method, host, route string, body io.R
 	if upgrade != "" {
 		success, request.Header["Connection"], request.Header["Upgrade"] = http.StatusSwitchingProtocols, []string{"Upgrade"}, []string{upgrade}
 	}
-	response, err := c.http.Do(request)
+	if c.Author != "" {
+		request.Header.Set(authorHeader, url.PathEscape(c.Author))
+	}
+	transport, err := c.currentTransport()
+	if err != nil {
+		return nil, Caller{}, err
+	}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, Caller{}, plainError(err)
 	}
 	from, err := identify(c.keys, response.TLS, response.Header)
+	if c.catchesUp {
+		err = nil
+	}
 	if err == nil && response.StatusCode == success {
 		return response.Body, from, nil
 	}
@@ -158,13 +214,10 @@ func (c *Client) send(ctx context.Context, method, host, route string, body io.R
 	return nil, from, refusal
 }
 
-// plainError drops the URL and the port numbers, which tell a reader nothing
+// plainError drops the port numbers, which tell a reader nothing
 // and would make one lasting fault look like ever new ones.
 func plainError(err error) error {
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		return failed.Err
-	}
-	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err
 	}
 	return err

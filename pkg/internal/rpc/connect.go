@@ -82,7 +82,7 @@ func Switch(keys *pki.Keyring, prepare func(Caller, url.Values) (func(io.ReadWri
 			use, err = prepare(caller, r.URL.Query())
 		}
 		if err != nil {
-			refuse(w, err)
+			Refuse(w, err)
 			return
 		}
 		// The caller sends nothing before this answer, so nothing is left in the buffer.
@@ -91,6 +91,7 @@ func Switch(keys *pki.Keyring, prepare func(Caller, url.Values) (func(io.ReadWri
 			panic(http.ErrAbortHandler) // Only HTTP/2 cannot, which this API does not speak.
 		}
 		defer conn.Close()
+		defer context.AfterFunc(r.Context(), func() { _ = conn.Close() })()
 		// If this fails, so does the stream.
 		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+streamProtocol+"\r\n\r\n")
 		use(conn)

@@ -16,6 +16,7 @@ import (
 
 const (
 	timeHeader     = "Nodeinit-Time"
+	authorHeader   = "Nodeinit-Author"
 	maxMessageSize = 64 << 10
 )
 
@@ -51,7 +52,9 @@ var (
 	ErrReset     = &Refusal{Status: http.StatusGone, Code: "Reset", Reason: "this node was told to wipe itself"}
 	// ErrForcedReset is an ErrReset too.
 	ErrForcedReset = &Refusal{Status: http.StatusGone, Code: "Reset", Reason: "this node was told to wipe itself and its volumes", Forced: true}
-	ErrForbidden   = &Refusal{Status: http.StatusForbidden, Code: "Forbidden", Reason: pki.ErrWorkerToken.Error()}
+	// ErrRevoked is for all calls of a removed node but its check-in.
+	ErrRevoked   = &Refusal{Status: http.StatusForbidden, Code: "Revoked", Reason: "the caller was removed from the cluster"}
+	ErrForbidden = &Refusal{Status: http.StatusForbidden, Code: "Forbidden", Reason: pki.ErrWorkerToken.Error()}
 )
 
 // Query serves a route that takes no message.
@@ -67,6 +70,9 @@ func Command[In, Out any](keys *pki.Keyring, serve func(context.Context, Caller,
 		var message In
 		if err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxMessageSize)).Decode(&message); err != nil {
 			return none, BadRequest("unreadable message: %v", err)
+		}
+		if audited, is := any(message).(Audited); is {
+			Audit(r.Context(), audited.Audit)
 		}
 		return serve(r.Context(), caller, message)
 	})
@@ -85,7 +91,7 @@ func Output(serve func(context.Context, io.Writer) error) http.HandlerFunc {
 		case err != nil && out.written > 0:
 			panic(http.ErrAbortHandler) // The status has been sent; only a broken connection can tell.
 		case err != nil:
-			refuse(w, err)
+			Refuse(w, err)
 		}
 	}
 }
@@ -122,11 +128,20 @@ func (c *countingWriter) Write(p []byte) (int, error) {
 	return c.Writer.Write(p)
 }
 
+// Reply answers a caller that the route has judged itself.
+func Reply[T any](w http.ResponseWriter, answer T, err error) {
+	if err != nil {
+		Refuse(w, err)
+		return
+	}
+	reply(w, http.StatusOK, answer)
+}
+
 // FullOnly keeps holders of a worker token from a route.
 func FullOnly(keys *pki.Keyring, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if caller, err := identify(keys, r.TLS, r.Header); err != nil || !caller.Full {
-			refuse(w, ErrForbidden)
+			Refuse(w, ErrForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -145,15 +160,15 @@ func handle[Out any](keys *pki.Keyring, serve func(*http.Request, Caller) (Out, 
 		if err == nil {
 			answer, err = serve(r, caller)
 		}
-		if err != nil {
-			refuse(w, err)
-			return
-		}
-		reply(w, http.StatusOK, answer)
+		Reply(w, answer, err)
 	}
 }
 
-func refuse(w http.ResponseWriter, err error) {
+// Refuse answers with an error.
+func Refuse(w http.ResponseWriter, err error) {
+	if noting, is := w.(*auditWriter); is {
+		noting.entry.Failure = err
+	}
 	refusal, ok := errors.AsType[*Refusal](err)
 	if !ok {
 		refusal = &Refusal{Status: http.StatusServiceUnavailable, Reason: err.Error()}

@@ -40,7 +40,7 @@ func Task[Out any](serve func(context.Context, url.Values, io.Reader, *watch.Val
 	return func(w http.ResponseWriter, r *http.Request) {
 		control := http.NewResponseController(w)
 		if err := control.EnableFullDuplex(); err != nil {
-			refuse(w, err)
+			Refuse(w, err)
 			return
 		}
 		var progress watch.Value[Progress]
@@ -60,6 +60,9 @@ func Task[Out any](serve func(context.Context, url.Values, io.Reader, *watch.Val
 			// These fail only if the caller has gone, which ends the task.
 			_, _ = json.NewEncoder(w).Encode(line), control.Flush()
 			if line.Result != nil || line.Failure != nil {
+				if noting, is := w.(*auditWriter); is && line.Failure != nil {
+					noting.entry.Failure = line.Failure
+				}
 				// Closing on a caller that still sends would cost it the last line. It hangs up once it has that.
 				_, _ = io.Copy(io.Discard, r.Body)
 				return

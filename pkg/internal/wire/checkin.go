@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 )
 
@@ -36,8 +37,10 @@ type Assignment struct {
 	// PowerOff turns that reboot into a shutdown.
 	PowerOff bool `json:"powerOff,omitempty"`
 	// Hostname is the one that the node joined with, if that is not its name.
-	Hostname string      `json:"hostname,omitempty"`
-	Config   ConfigOrder `json:"config,omitzero"`
+	Hostname string              `json:"hostname,omitempty"`
+	Config   ConfigOrder         `json:"config,omitzero"`
+	Keys     KeyOrder            `json:"keys,omitzero"`
+	Revoked  cluster.Revocations `json:"revoked,omitzero"`
 	// Version is that of the cluster's release.
 	Version string `json:"version,omitempty"`
 	// Kubernetes is the version of the oldest API server.
@@ -88,6 +91,8 @@ type Grant struct {
 	KubeProxy     []byte `json:"kubeProxy"`
 	// Cache is for an edge node.
 	Cache []byte `json:"cache,omitempty"`
+	// Issuer is that of the KeyOrder which it meets.
+	Issuer pki.TokenID `json:"issuer,omitempty"`
 }
 
 // Announcements is the answer on RouteAnnouncements.

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
@@ -16,6 +18,11 @@ type NodeOrder struct {
 	NoDrain bool `json:"noDrain,omitempty"`
 	// Force skips the drain too, lets the only voter reboot, and lets a reset wipe volumes.
 	Force bool `json:"force,omitempty"`
+}
+
+// Audit words it for the log.
+func (o NodeOrder) Audit() (what string, changes bool) {
+	return fmt.Sprintf("node=%s reset=%t force=%t", strings.TrimSuffix(o.Name+"->"+o.NewName, "->"), o.Reset, o.Force), true
 }
 
 // Stakes is the answer on RouteStakes: what a command may cost, each as NAMESPACE/NAME.
@@ -35,6 +42,11 @@ type UpgradeOrder struct {
 	Rollback bool            `json:"rollback,omitempty"`
 	Options  rollout.Options `json:"options"`
 	DryRun   bool            `json:"dryRun,omitempty"`
+}
+
+// Audit words it for the log.
+func (o UpgradeOrder) Audit() (what string, changes bool) {
+	return fmt.Sprint("rollback=", o.Rollback), !o.DryRun
 }
 
 // JoinTokenOrder is the message of RouteJoinToken.

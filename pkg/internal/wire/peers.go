@@ -25,6 +25,8 @@ type Surroundings struct {
 	Statuses []PeerStatus
 	// Unanswered counts the addresses whose first call is still under way.
 	Unanswered int
+	// Foreign are the addresses that answer with another token.
+	Foreign []netip.Addr
 	// Narrowed is true while blank machines are left out. No cluster may be founded on such a view.
 	Narrowed bool
 }

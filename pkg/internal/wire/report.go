@@ -7,6 +7,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/founding"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 )
 
 // Report is what a node says about itself. Package report assembles it.
@@ -24,6 +25,9 @@ type Report struct {
 	Slots    cluster.Slots    `json:"slots,omitzero"`
 
 	Config ConfigStatus `json:"config,omitzero"`
+	Keys   KeyStatus    `json:"keys,omitzero"`
+	// Issuer is that of the node's Grant.
+	Issuer pki.TokenID `json:"issuer,omitempty"`
 	// LAN has the networks on the node's link.
 	LAN []netip.Prefix `json:"lan,omitempty"`
 	// Volumes has the beginning of the name of each local volume's folder.

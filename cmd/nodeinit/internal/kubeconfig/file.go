@@ -40,6 +40,23 @@ func MergeInto(path string, fresh []byte, later ...string) (result Result, _ err
 	return result, err
 }
 
+// editIf takes no lock for, and makes nothing of, a file that would not change.
+func editIf(path string, change func(existing []byte) (next []byte, changed bool, _ error)) (changed bool, _ error) {
+	existing, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if _, changed, err = change(existing); err != nil || !changed {
+		return false, err
+	}
+	return true, edit(path, func(existing []byte) ([]byte, error) {
+		next, _, err := change(existing)
+		return next, err
+	})
+}
+
 // edit replaces a file in one step, or makes it.
 func edit(path string, change func(existing []byte) ([]byte, error)) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

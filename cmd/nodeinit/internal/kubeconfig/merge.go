@@ -109,8 +109,7 @@ func parse(text []byte) (*yaml.Node, error) {
 
 // isFree reports whether a name is unused, or used for this same cluster, which its CA tells.
 func isFree(file *yaml.Node, name string, cluster *yaml.Node) bool {
-	authority := func(entry *yaml.Node) string { return at(at(entry, "cluster"), "certificate-authority-data").Value }
-	if old := named(file, "clusters", name); old.IsZero() || authority(old) != authority(cluster) {
+	if old := named(file, "clusters", name); old.IsZero() || authorityOf(old) != authorityOf(cluster) && !isFormer(old, cluster) {
 		return !slices.ContainsFunc(lists, func(list string) bool { return !named(file, list, name).IsZero() })
 	}
 	// Its user must serve no other cluster, and its context must be for nothing else.

@@ -2,27 +2,12 @@ package kubeconfig
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"net/url"
-	"os"
 )
 
 // Move gives the clusters in a file that are at an old host the server of a fresh kubeconfig, if they have its CA.
 func Move(path, oldHost string, fresh []byte) (moved bool, _ error) {
-	existing, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	if _, moved, err = move(existing, oldHost, fresh); err != nil || !moved {
-		return false, err
-	}
-	return true, edit(path, func(existing []byte) ([]byte, error) {
-		next, _, err := move(existing, oldHost, fresh)
-		return next, err
-	})
+	return editIf(path, func(existing []byte) ([]byte, bool, error) { return move(existing, oldHost, fresh) })
 }
 
 func move(existing []byte, oldHost string, fresh []byte) (_ []byte, moved bool, _ error) {

@@ -17,5 +17,12 @@ func File(path string, write func(*os.File) error) error {
 	if err := errors.Join(write(next), keepOwner(next, path), next.Sync(), next.Close()); err != nil {
 		return err
 	}
-	return os.Rename(next.Name(), path)
+	if err := os.Rename(next.Name(), path); err != nil {
+		return err
+	}
+	// Not every system can sync a folder.
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = folder.Sync(), folder.Close()
+	}
+	return nil
 }

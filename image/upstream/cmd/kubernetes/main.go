@@ -17,7 +17,6 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/version"
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
-	apiserver "k8s.io/kubernetes/cmd/kube-apiserver/app"
 	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	proxy "k8s.io/kubernetes/cmd/kube-proxy/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
@@ -25,10 +24,11 @@ import (
 
 	"github.com/nodeinit/nodeinit/image/upstream/cmd/kubernetes/flanneld"
 	"github.com/nodeinit/nodeinit/image/upstream/internal/gctune"
+	"github.com/nodeinit/nodeinit/image/upstream/internal/revoked"
 )
 
 var servers = map[string]func() *cobra.Command{
-	"kube-apiserver":          apiserver.NewAPIServerCommand,
+	"kube-apiserver":          newAPIServerCommand,
 	"kube-controller-manager": controllermanager.NewControllerManagerCommand,
 	"kube-scheduler":          func() *cobra.Command { return scheduler.NewSchedulerCommand() },
 	"kube-proxy":              proxy.NewProxyCommand,
@@ -49,6 +49,7 @@ func main() {
 		flanneld.Main()
 		return
 	}
+	revoked.OnNode.Enforce()
 	newCommand, known := servers[name]
 	if !known {
 		fmt.Fprintf(os.Stderr, "%s is not a Kubernetes program: call this file through a link such as kubelet or kubectl\n", name)

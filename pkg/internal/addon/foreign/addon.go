@@ -68,7 +68,9 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	return addon.Parts{
 		Routes: map[string]http.Handler{"POST " + wire.RouteJoinToken: rpc.FullOnly(plane.Keys, rpc.Command(plane.Keys, createToken))},
 		Leader: leader.Hooks{
-			Duty: func(ctx context.Context, term *leader.Term) error { return registry{term}.approve(ctx) },
+			Duty: func(ctx context.Context, term *leader.Term) error {
+				return registry{term}.approve(ctx, plane.Keys.Standing())
+			},
 			Remove: func(ctx context.Context, term *leader.Term, order wire.NodeOrder) (bool, error) {
 				if r := (registry{term}); r.has(ctx, order.Name) {
 					return true, r.remove(ctx, order)

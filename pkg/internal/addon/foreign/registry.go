@@ -13,7 +13,9 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/trust/rotation"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -26,6 +28,8 @@ func (r registry) createToken(ctx context.Context, order wire.JoinTokenOrder) (n
 	switch {
 	case order.Lifetime < time.Minute || order.Lifetime > MaxLifetime:
 		return none, rpc.BadRequest("a token lasts from a minute to a day, not %s", order.Lifetime)
+	case r.Registry().Trust.Rotation.Step != rotation.Done:
+		return none, rpc.BadRequest("the cluster is replacing its keys; wait for that")
 	case host == "":
 		return none, rpc.BadRequest("a foreign node needs one lasting address of the API: set vip or apiNames in the seed, and run `nodeinit apply`")
 	}
@@ -33,18 +37,27 @@ func (r registry) createToken(ctx context.Context, order wire.JoinTokenOrder) (n
 	if err != nil {
 		return none, err
 	}
-	return CreateJoinToken(ctx, client, apiServer(host), r.ClusterCA(), order.Lifetime)
+	authorities, err := r.Authorities()
+	if err != nil {
+		return none, err
+	}
+	return CreateJoinToken(ctx, client, apiServer(host), authorities.ClusterCA.Cert, order.Lifetime)
 }
 
-// approve starts over now and then, since a client's certificate does not last for ever.
-func (r registry) approve(ctx context.Context) error {
+// approve starts over now and then and with each new token, since a client's certificate does not last for ever.
+func (r registry) approve(ctx context.Context, keys watch.View[pki.Standing]) error {
 	approver := &Approver{Admit: r.admit, Snapshot: func() ([]wire.PeerStatus, []cluster.ExternalNode, netip.Addr) {
 		stored := r.Registry()
 		return r.NodeStatuses(stored), stored.Cluster.ExternalNodes, stored.Cluster.Settings.VIP
 	}}
 	var session kube.Session
 	for live := true; live; live = watch.Wait(ctx, time.Second) {
-		day, end := context.WithTimeout(ctx, 24*time.Hour)
+		day, end := context.WithCancel(ctx)
+		_, rotated := keys.Watch()
+		go func() {
+			watch.Wait(day, 24*time.Hour, rotated)
+			end()
+		}()
 		var err error
 		if approver.Client, err = r.Kubernetes(&session); err == nil {
 			err = approver.Run(day)
@@ -113,7 +126,7 @@ func withoutExternal(guests []cluster.ExternalNode, name string) []cluster.Exter
 	return slices.DeleteFunc(slices.Clone(guests), func(g cluster.ExternalNode) bool { return g.Name == name })
 }
 
-// remove is `node remove` for a foreign node. Its certificates are no longer renewed.
+// remove is `node remove` for a foreign node. Its certificates are revoked.
 func (r registry) remove(ctx context.Context, order wire.NodeOrder) error {
 	if order.Reset {
 		return rpc.BadRequest("%s does not run nodeinit: use `node remove`, and `kubeadm reset` there", order.Name)
@@ -130,6 +143,6 @@ func (r registry) remove(ctx context.Context, order wire.NodeOrder) error {
 	}
 	return r.Amend(func(stored datastore.Registry) datastore.Change {
 		stored.Cluster.ExternalNodes = withoutExternal(stored.Cluster.ExternalNodes, order.Name)
-		return datastore.Change{Cluster: stored.Cluster}
+		return stored.Revoking(datastore.Change{Cluster: stored.Cluster}, time.Now(), cluster.NodeHolder(order.Name))
 	})
 }

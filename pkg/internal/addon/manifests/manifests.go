@@ -40,6 +40,7 @@ type Applier struct {
 	Dir    string
 	Config watch.View[config.Config]
 	Admin  watch.View[kube.Access]
+	Salt   watch.View[string]
 	Health *health.Reporter
 
 	// settled are the texts that have been applied, or have had their time.
@@ -103,7 +104,7 @@ func (a *Applier) ActedOn(c config.Config) bool {
 }
 
 func (a *Applier) converge(ctx context.Context, session *kube.Session, c config.Config) {
-	objects, unreadable := read(c.Manifests, string(c.Token))
+	objects, unreadable := read(c.Manifests, a.Salt.Get())
 	a.Health.Set(condition(unreadable))
 	for began := time.Now(); ; {
 		client, err := session.Client(a.Admin.Get())

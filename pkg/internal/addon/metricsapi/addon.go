@@ -54,7 +54,7 @@ func configure(plane component.ControlPlane) (_ frontConfig, wanted bool) {
 	server := plane.LoopbackServer(serverUnit, serverUser)
 	server.Args = append(server.Args,
 		fmt.Sprintf("--secure-port=%d", cluster.MetricsServerPort),
-		"--kubelet-certificate-authority="+server.Add("kubelet-ca.crt", plane.Secrets.KubeletCA.Cert),
+		"--kubelet-certificate-authority="+server.Add("kubelet-ca.crt", plane.Secrets.KubeletCAs()),
 		"--kubelet-preferred-address-types=InternalIP",
 		"--kubelet-use-node-status-port",
 		"--metric-resolution=15s",
@@ -64,6 +64,6 @@ func configure(plane component.ControlPlane) (_ frontConfig, wanted bool) {
 	serving.Hosts = []string{serviceName + ".kube-system.svc"}
 	return frontConfig{
 		address: plane.Address, server: server, serving: plane.Issue(serviceName, plane.Secrets.FrontProxyCA, serving), client: plane.FrontProxy(),
-		clientCA: plane.Secrets.FrontProxyCA.Cert, serverCA: plane.Secrets.KubeletCA.Cert,
+		clientCA: plane.Secrets.FrontProxyCAs(), serverCA: plane.Secrets.KubeletCAs(),
 	}, true
 }

@@ -33,6 +33,13 @@ func (c *Coordinator) Apply(ctx context.Context, _ rpc.Caller, body io.Reader) (
 	if err != nil {
 		return plan, err
 	}
+	defer rpc.Audit(ctx, func() (string, bool) {
+		var names []string
+		for _, change := range plan.Changes {
+			names = append(names, change.Key)
+		}
+		return fmt.Sprintf("revision=%d machine=%s keys=%s", plan.Revision, order.Machine, strings.Join(slices.Compact(names), ",")), !order.DryRun
+	})
 	if plan, err = t.apply(ctx, order); err == nil && !order.DryRun {
 		_ = t.step(ctx) // So that the status shows it at once. The loop tries again.
 	}

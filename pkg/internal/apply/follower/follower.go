@@ -68,6 +68,7 @@ type Link struct {
 
 // Follower runs from before the node has an address, since a change may have taken that away.
 type Follower struct {
+	Home       datadir.Home
 	File       state.File[Stored]
 	Boot       string
 	Machine    Machine
@@ -110,7 +111,7 @@ func (f *Follower) Wake(card *seed.Seed, inCluster bool) (_ *seed.Seed, err erro
 	if err != nil {
 		return nil, err
 	}
-	if !exists || before.Fingerprint != datadir.Fingerprint(card.Config) {
+	if !exists || !f.Home.SameCluster(before.Fingerprint, card.Config) {
 		if before, err = storedFor(card, inCluster); err != nil {
 			return nil, err
 		}

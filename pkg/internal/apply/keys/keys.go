@@ -26,6 +26,7 @@ const (
 	TrustedNetworks = "trustedNetworks"
 	Backup          = "backup"
 	Manifests       = "manifests"
+	OIDC            = "oidc"
 	Role            = "role"
 	Taints          = "taints"
 	Peers           = "peers"
@@ -67,7 +68,7 @@ func (k Key) InBlock() bool {
 
 // IsSetting reports whether the key is one of cluster.Settings, which nodes take from their assignments.
 func (k Key) IsSetting() bool {
-	return k.Scope == config.Cluster && k.Name != Backup && k.Name != Manifests
+	return k.Scope == config.Cluster && k.Name != Backup && k.Name != Manifests && k.Name != OIDC
 }
 
 // Reaches reports whether a machine with the full token, or with a worker token, gets the cluster's value.

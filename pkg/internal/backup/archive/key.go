@@ -36,7 +36,7 @@ func (k *tokenKey) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 		if fileKey, err := k.keys.OpenBackupKey(stanza.Body); err == nil {
 			return fileKey, nil
 		}
-		k.foreign = !slices.Contains(stanza.Args, k.keys.Fingerprint())
+		k.foreign = !slices.ContainsFunc(stanza.Args, k.keys.Knows)
 	}
 	return nil, age.ErrIncorrectIdentity
 }

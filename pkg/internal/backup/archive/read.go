@@ -73,7 +73,7 @@ func read(file *watchedReader, keys *pki.Keyring, snapshot io.Writer) (Manifest,
 		case version > format:
 			return newer
 		case key.foreign:
-			return fmt.Errorf("%w: use the seed that cluster %q had when it was taken", ErrForeign, match[2])
+			return fmt.Errorf("%w: use the seed's folder of cluster %q, with its file of former tokens if it has one", ErrForeign, match[2])
 		case file.ended():
 			return errTruncated
 		}

@@ -48,6 +48,9 @@ func (r *Recovery) Backup(ctx context.Context, to io.Writer) error {
 // Restore makes this node the only voter of the cluster in a backup. Nothing
 // changes until the whole file has been authenticated.
 func (r *Recovery) Restore(ctx context.Context, caller rpc.Caller, backup io.Reader) (wire.Recovered, error) {
+	if r.Contact.Get().Removed {
+		return wire.Recovered{}, rpc.BadRequest("this machine was removed from the cluster; name another with --node, or re-flash it")
+	}
 	snapshot, err := r.LocalMember.TempFile()
 	if err != nil {
 		return wire.Recovered{}, err

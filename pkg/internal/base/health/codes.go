@@ -67,6 +67,7 @@ const (
 	ImageMismatch     Code = "ImageMismatch"
 	BackupFailing     Code = "BackupFailing"
 	UpgradeHalted     Code = "UpgradeHalted"
+	RotationStuck     Code = "RotationStuck"
 	SlotsFailing      Code = "SlotsFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
 )

@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
@@ -46,20 +47,35 @@ type Client struct {
 
 // NewClient returns a client. It connects when first used.
 func NewClient(keys *pki.Keyring, key ed25519.PrivateKey) (*Client, error) {
-	ca, own, err := keys.EtcdCredentials(key, pki.EtcdLocalName)
-	if err != nil {
-		return nil, err
+	if !keys.IsFull() {
+		return nil, pki.ErrWorkerToken
 	}
-	cert, err := tls.X509KeyPair(own.Cert, own.Key)
-	if err != nil {
-		return nil, err
+	return &Client{tls: followingTLS(keys, key), conns: map[netip.Addr]*clientv3.Client{}}, nil
+}
+
+// followingTLS goes by the tokens that count at each handshake.
+func followingTLS(keys *pki.Keyring, key ed25519.PrivateKey) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			_, own, err := keys.EtcdCredentials(key, pki.EtcdLocalName)
+			cert, pairErr := tls.X509KeyPair(own.Cert, own.Key)
+			return &cert, cmp.Or(err, pairErr)
+		},
+		InsecureSkipVerify: true, // VerifyConnection does that, with roots that can change.
+		VerifyConnection: func(connection tls.ConnectionState) error {
+			ca, _, err := keys.EtcdCredentials(key, pki.EtcdLocalName)
+			options := x509.VerifyOptions{DNSName: pki.EtcdLocalName, Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
+			options.Roots.AppendCertsFromPEM(ca)
+			for _, cert := range connection.PeerCertificates[1:] {
+				options.Intermediates.AddCert(cert)
+			}
+			if err == nil {
+				_, err = connection.PeerCertificates[0].Verify(options)
+			}
+			return err
+		},
 	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(ca)
-	return &Client{
-		tls:   &tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots, MinVersion: tls.VersionTLS13},
-		conns: map[netip.Addr]*clientv3.Client{},
-	}, nil
 }
 
 // TLS returns how to reach the node's own member over HTTP.

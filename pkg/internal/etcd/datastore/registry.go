@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"
-	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 )
 
@@ -25,8 +25,8 @@ const (
 	registryPrefix = "/nodeinit/"
 	clusterKey     = registryPrefix + "cluster"
 	configKey      = registryPrefix + "config"
+	trustKey       = registryPrefix + "trust"
 	nodePrefix     = registryPrefix + "nodes/"
-	secretsPurpose = "cluster secrets"
 )
 
 // ErrChanged means that somebody else wrote the registry first.
@@ -40,6 +40,8 @@ type Registry struct {
 	Nodes    []NodeRecord
 	// Config is the cluster's configuration, sealed. It has a key of its own, which a leader from before revisions leaves alone.
 	Config []byte
+	// Trust has one too, for the same reason.
+	Trust TrustRecord
 }
 
 // ClusterRecord is written at founding.
@@ -100,6 +102,9 @@ func (n NodeRecord) EdgeAddress() netip.Addr {
 	return n.Address
 }
 
+// IsOfFirstRelease is true of a node that knows no shutdown, rename, revocation or rotation.
+func (n NodeRecord) IsOfFirstRelease() bool { return n.Release.Storage == 1 }
+
 // Node returns the record of an ID.
 func (r Registry) Node(id cluster.NodeID) (NodeRecord, bool) {
 	for i := range r.Nodes { // By index: records are large, and each check-in looks several up.
@@ -116,24 +121,6 @@ func (r Registry) Named(name string) (NodeRecord, bool) {
 		return r.Nodes[i], true
 	}
 	return NodeRecord{}, false
-}
-
-// SealSecrets puts secrets into the record, so that etcd's files alone do not give them away.
-func (r *ClusterRecord) SealSecrets(keys *pki.Keyring, secrets pki.Secrets) error {
-	plain, err := state.Encode(recordFormat, secrets)
-	if err == nil {
-		r.SealedSecrets, err = keys.Seal(secretsPurpose, plain)
-	}
-	return err
-}
-
-// Secrets opens what SealSecrets put in.
-func (r ClusterRecord) Secrets(keys *pki.Keyring) (pki.Secrets, error) {
-	plain, err := keys.Open(secretsPurpose, r.SealedSecrets)
-	if err != nil {
-		return pki.Secrets{}, fmt.Errorf("open the cluster's secrets: %w", err)
-	}
-	return state.Decode[pki.Secrets](recordFormat, plain)
 }
 
 // Revision returns the registry's current revision, linearizably.
@@ -167,6 +154,8 @@ func (r *Registry) add(key string, value []byte, revision int64) (err error) {
 		r.Cluster, err = state.Decode[ClusterRecord](recordFormat, value)
 	case key == configKey:
 		r.Config = value
+	case key == trustKey:
+		r.Trust, err = state.Decode[TrustRecord](recordFormat, value)
 	case strings.HasPrefix(key, nodePrefix):
 		var node NodeRecord
 		node, err = state.Decode[NodeRecord](recordFormat, value)
@@ -180,13 +169,14 @@ type Change struct {
 	Cluster ClusterRecord
 	Put     []NodeRecord
 	Delete  []cluster.NodeID
-	// Config is nil to leave that as it is.
+	// Config and Trust are nil to leave those as they are.
 	Config []byte
+	Trust  *TrustRecord
 }
 
 // Alters reports whether the change would make a difference.
 func (c Change) Alters(r Registry) bool {
-	return len(c.Put) > 0 || len(c.Delete) > 0 || c.Config != nil || !reflect.DeepEqual(c.Cluster, r.Cluster)
+	return len(c.Put) > 0 || len(c.Delete) > 0 || c.Config != nil || c.Trust != nil && !reflect.DeepEqual(*c.Trust, r.Trust) || !reflect.DeepEqual(c.Cluster, r.Cluster)
 }
 
 func (c Change) touches(id cluster.NodeID) bool {
@@ -200,6 +190,7 @@ func (c Change) Then(next Change) Change {
 		Put:     Registry{Nodes: c.Put}.After(next).Nodes,
 		Delete:  append(slices.DeleteFunc(slices.Clone(c.Delete), next.touches), next.Delete...),
 		Config:  Registry{Config: c.Config}.After(next).Config,
+		Trust:   cmp.Or(next.Trust, c.Trust),
 	}
 }
 
@@ -209,7 +200,7 @@ func (r Registry) After(c Change) Registry {
 	if c.Config != nil {
 		r.Config = c.Config
 	}
-	return Registry{Revision: r.Revision, Cluster: c.Cluster, Nodes: append(kept, c.Put...), Config: r.Config}
+	return Registry{Revision: r.Revision, Cluster: c.Cluster, Nodes: append(kept, c.Put...), Config: r.Config, Trust: *cmp.Or(c.Trust, &r.Trust)}
 }
 
 // Commit makes a change if the registry is still at the revision that it was
@@ -228,6 +219,12 @@ func (c *Client) Commit(ctx context.Context, revision int64, change Change) erro
 	}
 	if change.Config != nil {
 		ops = append(ops, clientv3.OpPut(configKey, string(change.Config)))
+	}
+	if change.Trust != nil {
+		if encoded, err = state.Encode(recordFormat, *change.Trust); err != nil {
+			return err
+		}
+		ops = append(ops, clientv3.OpPut(trustKey, string(encoded)))
 	}
 	for _, id := range change.Delete {
 		ops = append(ops, clientv3.OpDelete(nodePrefix+string(id)))

@@ -54,7 +54,11 @@ type MemberController struct {
 	record   memberRecord
 	// answeredAt is when etcd last answered, or had a reason not to.
 	answeredAt time.Time
+	acted      watch.Value[pki.Standing]
 }
+
+// RunsWith reports whether etcd, if the node has one, has been started with these tokens.
+func (k *MemberController) RunsWith(keys pki.Standing) bool { return k.acted.Get() == keys }
 
 func (k *MemberController) file() state.File[memberRecord] {
 	return state.File[memberRecord]{Path: filepath.Join(k.Dir, "seat.json"), Format: 1}
@@ -84,6 +88,7 @@ func (k *MemberController) Run(ctx context.Context) error {
 		around, aroundChanged := k.Surroundings.Watch()
 		etcd, etcdChanged := k.Etcd.Watch()
 		_, staleChanged := k.Stale.Watch()
+		keys, keysChanged := k.Keys.Standing().Watch()
 
 		if contact.Removed {
 			assignment.Members = nil
@@ -92,6 +97,9 @@ func (k *MemberController) Run(ctx context.Context) error {
 		err := k.converge(ctx, memberView{k.record, self, assignment, contact.Admitted && assignment.ClusterID != "", etcd}, around)
 		if err == nil {
 			err = k.restartIfHung(ctx, etcd, contact.Leader.IsValid() || len(assignment.Members) <= 1)
+		}
+		if err == nil {
+			k.acted.Set(keys)
 		}
 		_, crashing := errors.AsType[*units.CrashLoop](err)
 		// A full disk crashes etcd too, and a fresh copy would not fit either.
@@ -109,7 +117,7 @@ func (k *MemberController) Run(ctx context.Context) error {
 			return nil //nolint:nilerr // The end of ctx is no failure.
 		}
 		k.Health.Set(condition)
-		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged, staleChanged) {
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, aroundChanged, etcdChanged, staleChanged, keysChanged) {
 			return nil
 		}
 	}

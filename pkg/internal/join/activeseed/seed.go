@@ -82,12 +82,13 @@ func acceptSeed(h datadir.Home, find func(seed.Kept) (seed.Found, error), vet fu
 		}
 	}
 	_, votes := memory.Membership.Assignment.MemberOn(idOrNone(memory.Identity))
-	chosen, condition := chooseSeed(seedChoice{kept, found, findErr, memory.InCluster(), votes})
+	same := kept != nil && found != nil && h.SameCluster(datadir.Fingerprint(kept.Config), found.Config)
+	chosen, condition := chooseSeed(seedChoice{kept, found, findErr, memory.InCluster(), votes, same})
 	conditions := seedConditions{condition, checkPassedOver(search)}
 	if chosen == nil || chosen == kept {
 		return chosen, conditions, nil
 	}
-	if kept != nil && !sameCluster(kept.Config, chosen.Config) {
+	if kept != nil && !same {
 		// The node is blank, and its pledges were to machines of the other cluster.
 		if err := h.StartOver(); err != nil {
 			return nil, conditions, err
@@ -111,6 +112,8 @@ type seedChoice struct {
 	findErr     error
 	inCluster   bool
 	votes       bool
+	// sameCluster is true if both have one name, and tokens that one cluster has had.
+	sameCluster bool
 }
 
 // chooseSeed prefers the seed that is on the machine now, unless that would cost the node its cluster.
@@ -136,7 +139,7 @@ func chooseSeed(c seedChoice) (*seed.Seed, health.Condition) {
 			Cause:  "the seed is broken: " + c.findErr.Error(),
 			Remedy: "Correct it; `nodeinit seed check` reads it as this machine does.",
 		}
-	case c.kept != nil && c.inCluster && !sameCluster(c.kept.Config, c.found.Config):
+	case c.kept != nil && c.inCluster && !c.sameCluster:
 		return rejected(fmt.Sprintf("the new one has another cluster name or token than %q, to which this node belongs", c.kept.Config.Cluster),
 			"Put the old seed back, or re-flash the machine to move it to the other cluster.")
 	case c.kept != nil && c.votes && !c.found.Config.Token.IsFull():
@@ -160,8 +163,6 @@ func checkMistakes(s *seed.Seed) health.Condition {
 	first := s.Mistakes[0]
 	return health.Condition{Code: health.SeedMistake, Cause: fmt.Sprintf("the seed has a mistake in %s, and the node goes on without that part: %s", first.Key, first.Message), Remedy: correctAndReboot}
 }
-
-func sameCluster(a, b config.Config) bool { return datadir.Fingerprint(a) == datadir.Fingerprint(b) }
 
 // FirstSettings returns the settings of a cluster founded with this seed on a machine with these networks.
 func FirstSettings(seed config.Config, networks []netip.Prefix) cluster.Settings {

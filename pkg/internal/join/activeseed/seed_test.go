@@ -203,13 +203,13 @@ func TestChooseSeed(t *testing.T) {
 		"mistake by an edit":      {seedChoice{kept: kept, found: badZone}, kept, health.SeedRejected},
 		"one mistake more":        {seedChoice{kept: badZone, found: alsoBadNetwork}, badZone, health.SeedRejected},
 		"one mistake fewer":       {seedChoice{kept: alsoBadNetwork, found: badZone}, badZone, health.SeedMistake},
-		"edited":                  {seedChoice{kept: kept, found: edited, inCluster: true, votes: true}, edited, ""},
+		"edited":                  {seedChoice{kept: kept, found: edited, inCluster: true, votes: true, sameCluster: true}, edited, ""},
 		"other token, blank":      {seedChoice{kept: kept, found: foreign}, foreign, ""},
 		"other token, member":     {seedChoice{kept: kept, found: foreign, inCluster: true}, kept, health.SeedRejected},
 		"other name, member":      {seedChoice{kept: kept, found: renamed, inCluster: true}, kept, health.SeedRejected},
 		"worker, other name":      {seedChoice{kept: worker, found: seedOf("office", string(worker.Config.Token)), inCluster: true}, worker, health.SeedRejected},
-		"worker token, non-voter": {seedChoice{kept: kept, found: worker, inCluster: true}, worker, ""},
-		"worker token, voter":     {seedChoice{kept: kept, found: worker, inCluster: true, votes: true}, kept, health.SeedRejected},
+		"worker token, non-voter": {seedChoice{kept: kept, found: worker, sameCluster: true, inCluster: true}, worker, ""},
+		"worker token, voter":     {seedChoice{kept: kept, found: worker, sameCluster: true, inCluster: true, votes: true}, kept, health.SeedRejected},
 	} {
 		if got, condition := chooseSeed(test.choice); got != test.want || condition.Code != test.code {
 			t.Errorf("%s: right seed %t, condition %+v, want %q", name, got == test.want, condition, test.code)

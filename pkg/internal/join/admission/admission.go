@@ -13,14 +13,16 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-// Arrival is a node that checks in. Only its ID and Full are proven.
+// Arrival is a node that checks in. Only its ID, Full and Token are proven.
 type Arrival struct {
 	wire.Report
-	Full bool
+	Full  bool
+	Token pki.TokenID
 }
 
 // These bound what holders of a worker token can put into etcd.
@@ -41,10 +43,13 @@ func (a Arrival) Check(registry datastore.Registry) error {
 		return rpc.ErrRemoved
 	}
 	_, known := registry.Node(a.ID)
+	_, awaited := registry.Trust.Rotation.Awaited[a.ID]
 	ours := StateOf(registry)
 	switch {
 	case a.Outdates(ours):
 		return rpc.BadRequest("the node has seen a later state of the cluster than this leader has, so the leader runs from a stale copy of a disk")
+	case !known && !awaited && registry.Trust.Rotation.Token != "" && a.Token != registry.Trust.Rotation.Token:
+		return rpc.BadRequest("the cluster has replaced the token of this machine's seed, and takes no newcomer with it: flash the machine with the new seed")
 	case !known && !a.Full && len(registry.Nodes) >= maxNodes:
 		return rpc.BadRequest("the cluster has %d nodes, and takes no more with a worker seed", maxNodes)
 	case len(a.Arch)+len(a.Version)+len(a.Config.Has)+len(fmt.Sprint(a.Slots.Running.Release))+len(a.Fitness.Role)+len(a.Fitness.Zone)+len(a.Hardware.Serial)+len(strings.Join(a.Hardware.MACs, " ")) > maxDescription:

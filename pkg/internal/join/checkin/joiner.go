@@ -16,6 +16,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/datadir"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
@@ -33,7 +34,7 @@ type Joiner struct {
 	Home datadir.Home
 	// Seed is the card's.
 	Seed         config.Config
-	FullToken    bool
+	Keys         *pki.Keyring
 	Client       *rpc.Client
 	Clock        *Clock
 	Slowness     cluster.Slowness
@@ -91,7 +92,7 @@ func (j *Joiner) Run(ctx context.Context) error {
 				Remedy: "It is tried again. If this lasts, see the leader's own conditions in `nodeinit status`.",
 			}
 		} else {
-			condition = leaderless(j.Seed.Cluster, j.FullToken, self, j.Membership.Assignment, around)
+			condition = leaderless(j.Seed.Cluster, j.Keys.IsFull(), self, j.Membership.Assignment, around)
 		}
 		j.Contact.Update(func(c *wire.Contact) { c.Leader = netip.Addr{} })
 		if time.Since(inTouchAt) > j.Slowness.Stretch(patience) && !removed {
@@ -104,7 +105,7 @@ func (j *Joiner) Run(ctx context.Context) error {
 
 // leave takes the word that the node was removed or reset. One that stays as it is goes on asking, in case it is reset later.
 func (j *Joiner) leave(ctx context.Context, leader netip.Addr, word error) error {
-	next := datadir.Removal{Cluster: j.Seed.Cluster, Name: j.Membership.Assignment.Name, Fingerprint: datadir.Fingerprint(j.Seed), Erased: j.Removal.Erased}
+	next := datadir.Removal{Cluster: j.Seed.Cluster, Name: j.Membership.Assignment.Name, Fingerprint: j.Keys.Fingerprint(), Erased: j.Removal.Erased}
 	if errors.Is(word, rpc.ErrReset) {
 		if next.Refused = datadir.RefuseWipe(word); next.Refused == "" {
 			return word

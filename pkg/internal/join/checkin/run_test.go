@@ -54,7 +54,7 @@ func newMember(t *testing.T) *member {
 	m := &member{lan: rpctest.New(t)}
 	m.self.Set(machine("w", nonMember).Report)
 	m.Joiner = Joiner{
-		Home: datadir.Home(t.TempDir()), Seed: config.Config{Cluster: "home", Token: config.Token(m.lan.Full.WorkerToken())}, Client: m.lan.Client(m.lan.Worker), Clock: &Clock{},
+		Home: datadir.Home(t.TempDir()), Seed: config.Config{Cluster: "home", Token: config.Token(m.lan.Full.WorkerToken())}, Keys: m.lan.Worker, Client: m.lan.Client(m.lan.Worker), Clock: &Clock{},
 		Self: &m.self, Surroundings: &m.around, Assignment: new(watch.Value[wire.Assignment]), Contact: new(watch.Value[wire.Contact]),
 		Health: m.board.Reporter(), RemovalHealth: m.board.Reporter(), SetAssignment: func(wire.Assignment) {},
 	}

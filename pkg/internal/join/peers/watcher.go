@@ -15,6 +15,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
@@ -49,9 +50,9 @@ type PeerWatcher struct {
 }
 
 type followed struct {
-	stop   context.CancelFunc
-	tried  bool
-	status *wire.PeerStatus
+	stop           context.CancelFunc
+	tried, foreign bool
+	status         *wire.PeerStatus
 }
 
 // Run follows the addresses that matter to the node now.
@@ -114,7 +115,7 @@ func (s *PeerWatcher) follow(ctx context.Context, address netip.Addr, f *followe
 			last, have = &wire.PeerStatus{Report: last.Report, Full: last.Full, LostAt: heard}, ""
 		}
 		s.mu.Lock()
-		f.tried, f.status = true, last
+		f.tried, f.foreign, f.status = true, errors.Is(err, pki.ErrForeignPeer), last
 		s.publish()
 		s.mu.Unlock()
 		// A holder of the worker token is not trusted to hold its answer back.
@@ -147,6 +148,9 @@ func (s *PeerWatcher) publish() {
 		f := s.followed[address]
 		if !f.tried {
 			around.Unanswered++
+		}
+		if f.foreign {
+			around.Foreign = append(around.Foreign, address)
 		}
 		if f.status == nil || sameMachine(f.status.Report, self) {
 			continue

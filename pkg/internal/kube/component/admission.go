@@ -61,10 +61,14 @@ func readPlugins(file string) []apiserverv1.AdmissionPluginConfiguration {
 func webhookLogin(s *units.Spec) apiserverv1.AdmissionPluginConfiguration {
 	logins := s.Add("webhook-logins", kube.Encode(clientv1.Config{APIVersion: "v1", Kind: "Config", AuthInfos: []clientv1.NamedAuthInfo{{
 		Name:     fmt.Sprintf("127.0.0.1:%d", cluster.WebhookPort),
-		AuthInfo: clientv1.AuthInfo{ClientCertificate: s.Name.Path("front-proxy.crt"), ClientKey: s.Name.Path("front-proxy.key")},
+		AuthInfo: frontProxyLogin(s),
 	}}}))
 	config := fmt.Appendf(nil, `{"apiVersion":"apiserver.config.k8s.io/v1","kind":"WebhookAdmissionConfiguration","kubeConfigFile":%q}`, logins)
 	return apiserverv1.AdmissionPluginConfiguration{Name: "MutatingAdmissionWebhook", Configuration: &runtime.Unknown{Raw: config}}
+}
+
+func frontProxyLogin(s *units.Spec) clientv1.AuthInfo {
+	return clientv1.AuthInfo{ClientCertificate: s.Name.Path("front-proxy.crt"), ClientKey: s.Name.Path("front-proxy.key")}
 }
 
 // podSecurity holds for namespaces without labels of their own. Above baseline, a pod can read the cluster's token from its host.

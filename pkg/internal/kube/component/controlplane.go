@@ -4,10 +4,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
@@ -31,8 +33,11 @@ const frontProxyUser = "front-proxy-client"
 
 // ControlPlane is what the control plane's configuration follows from.
 type ControlPlane struct {
-	Settings   cluster.Settings
-	Secrets    pki.Secrets
+	Settings cluster.Settings
+	Secrets  pki.Authorities
+	// Unswept is true while a Secret may be under a former key.
+	Unswept    bool
+	OIDC       config.OIDC
 	Address    netip.Addr
 	EtcdCA     []byte
 	Etcd       pki.KeyPair
@@ -52,15 +57,14 @@ type ControlPlane struct {
 func (c ControlPlane) APIServer() units.Spec {
 	s := units.Spec{Name: APIServerUnit}
 	serving := c.Issue("apiserver", c.Secrets.ClusterCA, pki.APIServer(c.Settings, c.Address))
-	toKubelet := c.Issue("kubelet-client", c.Secrets.ClusterCA, pki.Client(KubeletClientUser))
+	toKubelet := c.client("kubelet-client", pki.Client(KubeletClientUser))
 	frontProxy := c.FrontProxy()
-	serviceAccountKey := s.Add("service-account.key", c.Secrets.ServiceAccountKey)
 	s.Args = []string{
 		"--advertise-address=" + c.Address.String(),
 		fmt.Sprintf("--secure-port=%d", cluster.APIServerPort),
-		"--tls-cert-file=" + s.AddLive("serving.crt", serving.Cert),
+		"--tls-cert-file=" + s.AddLive("serving.crt", slices.Concat(serving.Cert, c.Secrets.Chain)),
 		"--tls-private-key-file=" + s.AddLive("serving.key", serving.Key),
-		"--client-ca-file=" + s.Add("ca.crt", c.Secrets.ClusterCA.Cert),
+		"--client-ca-file=" + s.Add("ca.crt", c.Secrets.ClusterCAs()),
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction",
 		"--enable-bootstrap-token-auth=true",
@@ -74,18 +78,19 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--etcd-cafile=" + s.Add("etcd-ca.crt", c.EtcdCA),
 		"--etcd-certfile=" + s.Add("etcd.crt", c.Etcd.Cert),
 		"--etcd-keyfile=" + s.Add("etcd.key", c.Etcd.Key),
-		"--encryption-provider-config=" + s.Add("encryption.json", kube.Encode(c.encryption())),
+		// Each change to the keys that count restarts it by the CAs. That a former key has gone can wait for the next start.
+		"--encryption-provider-config=" + s.AddLive("encryption.json", kube.Encode(c.encryption())),
 
-		"--kubelet-certificate-authority=" + s.Add("kubelet-ca.crt", c.Secrets.KubeletCA.Cert),
+		"--kubelet-certificate-authority=" + s.Add("kubelet-ca.crt", c.Secrets.KubeletCAs()),
 		"--kubelet-client-certificate=" + s.AddLive("kubelet-client.crt", toKubelet.Cert),
 		"--kubelet-client-key=" + s.AddLive("kubelet-client.key", toKubelet.Key),
 		"--kubelet-preferred-address-types=InternalIP",
 
 		"--service-account-issuer=https://kubernetes.default.svc." + cluster.Domain,
-		"--service-account-key-file=" + serviceAccountKey,
-		"--service-account-signing-key-file=" + serviceAccountKey,
+		"--service-account-key-file=" + s.Add("service-accounts.key", c.Secrets.ServiceAccountKeys()),
+		"--service-account-signing-key-file=" + s.Add("service-account.key", c.Secrets.ServiceAccountKey),
 
-		"--requestheader-client-ca-file=" + s.Add("front-proxy-ca.crt", c.Secrets.FrontProxyCA.Cert),
+		"--requestheader-client-ca-file=" + s.Add("front-proxy-ca.crt", c.Secrets.FrontProxyCAs()),
 		"--requestheader-allowed-names=" + frontProxyUser,
 		"--requestheader-username-headers=X-Remote-User",
 		"--requestheader-group-headers=X-Remote-Group",
@@ -98,8 +103,19 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--shutdown-watch-termination-grace-period=1s",
 		"--shutdown-send-retry-after=true",
 	}
+	s.Args = slices.Concat(s.Args, c.audit(&s), c.authentication(&s))
 	s.LastArgs = []string{c.admission(&s)}
 	return s
+}
+
+// client returns a certificate that during a rotation also passes with kubelets that have yet to renew theirs.
+// Otherwise it goes without the chain, which a server would check at each request.
+func (c ControlPlane) client(label string, leaf pki.Leaf) pki.KeyPair {
+	pair := c.Issue(label, c.Secrets.ClusterCA, leaf)
+	if len(c.Secrets.Trusted) > 1 {
+		pair.Cert = slices.Concat(pair.Cert, c.Secrets.Chain)
+	}
+	return pair
 }
 
 // FrontProxy is who the API server is to the servers that extend it.
@@ -110,12 +126,19 @@ func (c ControlPlane) FrontProxy() pki.KeyPair {
 // encryption uses secretbox, which unlike AES-GCM has no limit on writes per key
 // and is fast on CPUs without AES instructions.
 func (c ControlPlane) encryption() apiserverv1.EncryptionConfiguration {
-	key := apiserverv1.Key{Name: "1", Secret: base64.StdEncoding.EncodeToString(c.Secrets.EncryptionKey)}
+	readable := c.Secrets.Encryption
+	if c.Unswept {
+		readable = slices.Concat(readable, c.Secrets.FormerEncryption)
+	}
+	var keys []apiserverv1.Key
+	for _, key := range readable {
+		keys = append(keys, apiserverv1.Key{Name: key.Name, Secret: base64.StdEncoding.EncodeToString(key.Secret)})
+	}
 	return apiserverv1.EncryptionConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "EncryptionConfiguration"},
 		Resources: []apiserverv1.ResourceConfiguration{{
 			Resources: []string{"secrets"},
-			Providers: []apiserverv1.ProviderConfiguration{{Secretbox: &apiserverv1.SecretboxConfiguration{Keys: []apiserverv1.Key{key}}}},
+			Providers: []apiserverv1.ProviderConfiguration{{Secretbox: &apiserverv1.SecretboxConfiguration{Keys: keys}}},
 		}},
 	}
 }
@@ -129,7 +152,7 @@ func (c ControlPlane) ControllerManager() units.Spec {
 		"--allocate-node-cidrs=true",
 		"--cluster-cidr="+joinRanges(c.Settings.PodCIDR),
 		"--service-cluster-ip-range="+joinRanges(c.Settings.ServiceCIDR),
-		"--root-ca-file="+caCert,
+		"--root-ca-file="+s.Add("roots.crt", c.Secrets.ClusterCAs()),
 		"--service-account-private-key-file="+s.Add("service-account.key", c.Secrets.ServiceAccountKey),
 		"--use-service-account-credentials=true",
 		"--cluster-signing-kube-apiserver-client-cert-file="+caCert,
@@ -159,6 +182,10 @@ func (c ControlPlane) LoopbackServer(name units.Name, user string) units.Spec {
 		"--kubeconfig=" + kubeconfig,
 		"--authentication-kubeconfig=" + kubeconfig,
 		"--authorization-kubeconfig=" + kubeconfig,
+		// Left to itself it takes these from a ConfigMap, in which the API servers keep every CA that they have ever had.
+		"--client-ca-file=" + s.Add("client-ca.crt", c.Secrets.ClusterCAs()),
+		"--requestheader-client-ca-file=" + s.Add("front-proxy-ca.crt", c.Secrets.FrontProxyCAs()),
+		"--requestheader-allowed-names=" + frontProxyUser,
 		"--bind-address=127.0.0.1",
 		"--tls-cert-file=" + s.Add("serving.crt", serving.Cert),
 		"--tls-private-key-file=" + s.Add("serving.key", serving.Key),
@@ -175,8 +202,6 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 	if c.Slow {
 		// A controller that misses its lease exits, and its restart makes the machine slower still.
 		s.Args = append(s.Args, "--leader-elect-lease-duration=75s", "--leader-elect-renew-deadline=60s", "--leader-elect-retry-period=10s")
-		// So does one whose first request times out. That only asks for the front proxy's CA, and no proxy calls it.
-		s.Args = append(s.Args, "--authentication-tolerate-lookup-failure=true")
 	}
 	return s
 }
@@ -210,11 +235,11 @@ func (c ControlPlane) Addons() units.Spec {
 	// It has no use for these, and a change to them must not restart it.
 	settings := c.Settings
 	settings.ControlPlanes, settings.ReplaceAfter, settings.Pool, settings.TrustedNetworks = 0, 0, nil, nil
-	config, _ := state.Encode(AddonsFormat, AddonsConfig{ // It has no field that can fail.
+	encoded, _ := state.Encode(AddonsFormat, AddonsConfig{ // It has no field that can fail.
 		Settings: settings, Kubernetes: c.Kubernetes, Registries: c.Registries, ClusterCA: c.Secrets.ClusterCA.Cert,
-		FrontProxyCA: c.Secrets.FrontProxyCA.Cert, Serving: c.loopbackCertificate(AddonsUnit), ServingCA: c.Secrets.KubeletCA.Cert,
+		FrontProxyCA: c.Secrets.FrontProxyCAs(), Serving: c.loopbackCertificate(AddonsUnit), ServingCA: c.Secrets.KubeletCAs(),
 	})
-	s.Args = []string{"--config=" + s.Add("config.json", config), "--kubeconfig=" + s.Add("kubeconfig", c.Admin().Kubeconfig("local"))}
+	s.Args = []string{"--config=" + s.Add("config.json", encoded), "--kubeconfig=" + s.Add("kubeconfig", c.Admin().Kubeconfig("local"))}
 	return s
 }
 
@@ -225,5 +250,5 @@ func (c ControlPlane) Admin() kube.Access {
 
 // LocalAccess returns an identity's way to this node's own API server.
 func (c ControlPlane) LocalAccess(label string, leaf pki.Leaf) kube.Access {
-	return kube.Access{Server: kube.LocalURL, CA: c.Secrets.ClusterCA.Cert, KeyPair: c.Issue(label, c.Secrets.ClusterCA, leaf)}
+	return kube.Access{Server: kube.LocalURL, CA: c.Secrets.ClusterCAs(), KeyPair: c.client(label, leaf)}
 }

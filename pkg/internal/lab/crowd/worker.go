@@ -28,6 +28,7 @@ import (
 )
 
 type worker struct {
+	keys   *pki.Keyring
 	seed   config.Config
 	home   datadir.Home
 	client *rpc.Client
@@ -49,7 +50,7 @@ func newWorker(seed config.Config, homes string, number int, dial rpc.DialFunc) 
 		return nil, err
 	}
 	id := cluster.IDOf(public)
-	w := &worker{seed: seed, home: datadir.Home(filepath.Join(homes, string(id)))}
+	w := &worker{seed: seed, keys: keys, home: datadir.Home(filepath.Join(homes, string(id)))}
 	machine := report.Machine{ID: id, Name: cluster.FirstName("", id), Arch: runtime.GOARCH, Version: "simulated", Boot: string(id), Fitness: cluster.Fitness{Role: cluster.RoleWorker}}
 	address := netip.AddrFrom4([4]byte{10, 78, byte(number / 250), byte(number%250 + 1)})
 	w.self.Wake(machine, network.Link{Address: netip.PrefixFrom(address, 16)}, cluster.Slots{}, datadir.Memory{})
@@ -65,7 +66,7 @@ func (w *worker) start(ctx context.Context, running *sync.WaitGroup) {
 		Hints: new(watch.Value[[]discovery.Hint]), BootstrapAddresses: &bootstrap, Surroundings: &w.surroundings,
 	}
 	joiner := &checkin.Joiner{
-		Home: w.home, Seed: w.seed, FullToken: true, Client: w.client, Clock: new(checkin.Clock),
+		Home: w.home, Seed: w.seed, Keys: w.keys, Client: w.client, Clock: new(checkin.Clock),
 		Self: w.self.Report(), SetAssignment: w.self.SetAssignment, Surroundings: &w.surroundings, Assignment: &w.assignment, Contact: &w.contact, Health: new(health.Board).Reporter(),
 	}
 	// A node that fails never gets its certificates, which is reported.

@@ -82,14 +82,14 @@ func (r Removal) Condition(mayAsk bool) health.Condition {
 // SeedAfterRemoval stores nothing. It prefers a seed that still has the cluster's token.
 func (h Home) SeedAfterRemoval(removal Removal, find func(seed.Kept) (seed.Found, error)) (_ *seed.Seed, mayAsk bool, _ error) {
 	stored, _, err := h.SeedFile().Load()
-	if found, err := find(stored); err == nil && Fingerprint(found.Seed.Config) == removal.Fingerprint {
+	if found, err := find(stored); err == nil && h.SameCluster(removal.Fingerprint, found.Seed.Config) {
 		return found.Seed, true, nil
 	}
 	if err != nil {
 		return nil, false, err
 	}
 	kept, err := seed.Parse(stored.Files)
-	return kept, err == nil && Fingerprint(kept.Config) == removal.Fingerprint, err
+	return kept, err == nil && h.SameCluster(removal.Fingerprint, kept.Config), err
 }
 
 // Erase deletes the token and all that it opens, once. The volumes stay, and so does SSH to fetch them with.
@@ -98,7 +98,7 @@ func (h Home) Erase(removal Removal, running *seed.Seed, eraseCard func() error)
 		return removal, nil
 	}
 	doomed := slices.DeleteFunc(h.nodeFiles(), func(path string) bool { return path == h.IdentityFile().Path || path == h.MembershipFile().Path })
-	if err := errors.Join(removeAll(slices.Concat(doomed, h.inMountedFolders(), []string{h.BackupDir()})...), h.dropToken(running), eraseCard()); err != nil {
+	if err := errors.Join(removeAll(slices.Concat(doomed, h.inMountedFolders(), []string{h.BackupDir()})...), h.dropToken(running), h.eraseTokens(), eraseCard()); err != nil {
 		return removal, fmt.Errorf("erase the cluster's secrets: %w", err)
 	}
 	removal.Erased = true
@@ -117,7 +117,7 @@ func (h Home) dropToken(running *seed.Seed) error {
 	return h.SeedFile().Overwrite(kept.With(harmless))
 }
 
-// Readmit undoes a removal that the cluster has forgotten, as by a restore.
+// Readmit undoes a removal that nothing remembered when the cluster was restored.
 func (h Home) Readmit(running *seed.Seed) error {
 	if err := h.keepFiles(running.Files); err != nil {
 		return err

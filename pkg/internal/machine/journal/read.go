@@ -26,7 +26,7 @@ type Selection struct {
 }
 
 // ErrNoUnit marks a selection of a unit that the node does not have.
-var ErrNoUnit = errors.New("the node has no such unit: try nodeinit, etcd, kubelet, containerd, kube-apiserver, flannel, systemd-networkd or kernel")
+var ErrNoUnit = errors.New("the node has no such unit: try nodeinit, audit, etcd, kubelet, containerd, kube-apiserver, flannel, systemd-networkd or kernel")
 
 var unitName = regexp.MustCompile(`^\w[\w@.-]{0,200}$`)
 

@@ -164,7 +164,7 @@ func (s *beaconSocket) take(datagram []byte, from netip.Addr) bool {
 	case errors.Is(err, beacon.ErrWrongKey):
 		s.table.hearStranger(from)
 		return b.Kind == beacon.Ask
-	case err != nil || b.ID == s.ID && b.Address == s.link.Address.Addr():
+	case err != nil || s.isRemoved(b.ID) || b.ID == s.ID && b.Address == s.link.Address.Addr():
 		return false
 	}
 	s.table.hear(Hint{ID: b.ID, Address: b.Address, Standing: Standing(b.Standing), FullToken: b.FullToken}, b.Lifetime)

@@ -3,6 +3,7 @@ package discovery
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -47,8 +48,8 @@ func (s *shared) gossip(ctx context.Context, link network.Link) error {
 	config.Name = name
 	config.BindPort = cluster.GossipPort
 	config.AdvertiseAddr, config.AdvertisePort = link.Address.Addr().String(), cluster.GossipPort
-	config.SecretKey = s.gossipKey
-	config.Delegate, config.Events = delegate, delegate
+	config.Keyring = s.gossipKeys
+	config.Delegate, config.Events, config.Alive = delegate, delegate, delegate
 	config.Logger = slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug)
 	// Nothing urgent hangs on gossip, so it runs slower than the library's default.
 	config.GossipInterval = gossipInterval
@@ -159,13 +160,21 @@ func (d *delegate) NotifyJoin(node *memberlist.Node)   { d.notify(node, true) }
 func (d *delegate) NotifyUpdate(node *memberlist.Node) { d.notify(node, true) }
 func (d *delegate) NotifyLeave(node *memberlist.Node)  { d.notify(node, false) }
 
+// NotifyAlive keeps a removed node out of the list.
+func (d *delegate) NotifyAlive(node *memberlist.Node) error {
+	if hint, _ := hintOf(node); hint.ID != d.shared.ID && d.shared.isRemoved(hint.ID) {
+		return errors.New("the node was removed")
+	}
+	return nil
+}
+
 func (d *delegate) notify(node *memberlist.Node, alive bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if _, own := d.shared.pastNames.Load(node.Name); own || d.retired {
 		return
 	}
-	if hint, ok := hintOf(node); ok && alive {
+	if hint, ok := hintOf(node); ok && alive && !d.shared.isRemoved(hint.ID) {
 		d.shared.table.setMember(node.Name, hint)
 	} else {
 		d.shared.table.removeMember(node.Name)

@@ -21,6 +21,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery/beacon"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/netnstest"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // Each node of a test is this binary in a namespace of its own. It reads
@@ -60,7 +61,7 @@ func runNode(s seed) error {
 	ctx := context.Background()
 	var board health.Board
 	service := &Service{
-		Cluster: s.Cluster, Key: s.key(), ID: s.id(), FullToken: !s.Worker,
+		Cluster: s.Cluster, Keys: [][]byte{s.key()}, Assignment: new(watch.Value[wire.Assignment]), ID: s.id(), FullToken: !s.Worker,
 		Link: new(watch.Value[network.Link]), Standing: new(watch.Value[Standing]),
 		Contacts: func(context.Context) []netip.Addr { return s.Contacts },
 		Hints:    new(watch.Value[[]Hint]), Strangers: new(watch.Value[[]netip.Addr]), Health: board.Reporter(),

@@ -4,6 +4,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"crypto/hkdf"
 	"crypto/sha256"
@@ -13,11 +14,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/memberlist"
+
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery/beacon"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // Standing is how far a node has come. The values are sent, so they never change.
@@ -48,12 +52,15 @@ const (
 
 // Service announces this node and collects hints about the others.
 type Service struct {
-	Cluster   string
-	Key       []byte // beacon.KeySize bytes; the beacon's and gossip's keys derive from it
-	ID        cluster.NodeID
-	FullToken bool
-	Link      watch.View[network.Link]
-	Standing  watch.View[Standing]
+	Cluster string
+	// Keys have beacon.KeySize bytes each, and the first is the one to send with. The beacon's and gossip's keys derive from them.
+	Keys [][]byte
+	// Assignment says which nodes were removed. Nothing that they send counts.
+	Assignment watch.View[wire.Assignment]
+	ID         cluster.NodeID
+	FullToken  bool
+	Link       watch.View[network.Link]
+	Standing   watch.View[Standing]
 	// Contacts returns addresses to try besides multicast and broadcast. It may block.
 	Contacts func(context.Context) []netip.Addr
 	// Hints are sorted and leave this node out. An ID, ours too, can be at two
@@ -67,10 +74,10 @@ type Service struct {
 // shared is what the parts of one Run have in common.
 type shared struct {
 	*Service
-	codec     beacon.Codec
-	gossipKey []byte
-	table     *table
-	contacts  watch.Value[[]netip.Addr]
+	codec      beacon.Codec
+	gossipKeys *memberlist.Keyring
+	table      *table
+	contacts   watch.Value[[]netip.Addr]
 	// pastNames are this process's names in gossip, which outlive its addresses there.
 	pastNames sync.Map
 
@@ -87,16 +94,17 @@ const (
 
 // Run discovers until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	codec, err := beacon.NewCodec(s.Cluster, s.Key)
+	codec, err := beacon.NewCodec(s.Cluster, s.Keys...)
+	run := &shared{Service: s, codec: codec, gossipKeys: new(memberlist.Keyring), table: newTable(s.ID, s.Hints, s.Strangers)}
+	for _, key := range s.Keys {
+		derived, deriveErr := hkdf.Key(sha256.New, key, nil, "nodeinit gossip v1 "+s.Cluster, 32)
+		err = cmp.Or(err, deriveErr, run.gossipKeys.AddKey(derived))
+	}
 	if err != nil {
 		return fmt.Errorf("discovery: %w", err)
 	}
-	gossipKey, err := hkdf.Key(sha256.New, s.Key, nil, "nodeinit gossip v1 "+s.Cluster, 32)
-	if err != nil {
-		return fmt.Errorf("discovery: %w", err)
-	}
-	run := &shared{Service: s, codec: codec, gossipKey: gossipKey, table: newTable(s.ID, s.Hints, s.Strangers)}
 	var parts sync.WaitGroup
+	parts.Go(func() { run.followRemovals(ctx) })
 	parts.Go(func() { run.table.expire(ctx) })
 	parts.Go(func() { run.refreshContacts(ctx) })
 	parts.Go(func() { run.onEachLink(ctx, beaconPart, run.beacon) })
@@ -104,6 +112,19 @@ func (s *Service) Run(ctx context.Context) error {
 	parts.Wait()
 	s.Health.Clear()
 	return nil
+}
+
+func (s *shared) isRemoved(id cluster.NodeID) bool { return s.Assignment.Get().Revoked.Removes(id) }
+
+// followRemovals forgets what was heard of a node before it was removed.
+func (s *shared) followRemovals(ctx context.Context) {
+	for {
+		assignment, changed := s.Assignment.Watch()
+		s.table.forget(assignment.Revoked.Removes)
+		if !watch.Wait(ctx, time.Hour, changed) {
+			return
+		}
+	}
 }
 
 // onEachLink runs a part for as long as the node's address stays, then again on the next.

@@ -17,6 +17,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery/beacon"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/netnstest"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 func TestNodesAreFoundAndForgotten(t *testing.T) {
@@ -180,7 +181,7 @@ func TestTakenPortIsAConditionAndRunEndsCleanly(t *testing.T) {
 		netnstest.NewLAN(t).Plug(here, "eth0", "192.0.2.1/24")
 		var board health.Board
 		service := &Service{
-			Cluster: "home", Key: seed{}.key(), ID: seed{Name: "a"}.id(),
+			Cluster: "home", Keys: [][]byte{seed{}.key()}, ID: seed{Name: "a"}.id(), Assignment: new(watch.Value[wire.Assignment]),
 			Link: new(watch.Value[network.Link]), Standing: new(watch.Value[Standing]),
 			Hints: new(watch.Value[[]Hint]), Strangers: new(watch.Value[[]netip.Addr]), Health: board.Reporter(),
 		}

@@ -107,6 +107,13 @@ func (t *table) setMember(name string, hint Hint) {
 
 func (t *table) removeMember(name string) { t.edit(func() { delete(t.members, name) }) }
 
+func (t *table) forget(gone func(cluster.NodeID) bool) {
+	t.edit(func() {
+		maps.DeleteFunc(t.heard, func(p place, _ sighting) bool { return gone(p.id) })
+		maps.DeleteFunc(t.members, func(_ string, s sighting) bool { return gone(s.hint.ID) })
+	})
+}
+
 func (t *table) removeAllMembers() { t.edit(func() { clear(t.members) }) }
 
 func (t *table) expiryIn(lifetime time.Duration) time.Time {

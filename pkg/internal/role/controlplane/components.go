@@ -57,10 +57,15 @@ type Components struct {
 	Etcd       watch.View[datastore.Status]
 	Hooks      []Hooks
 	// Admin is an administrator's way to the node's own API server, while that is ready.
-	Admin  *watch.Value[kube.Access]
-	Health *health.Reporter
+	Admin *watch.Value[kube.Access]
+	// FoundingToken is set before Admin is.
+	FoundingToken *watch.Value[string]
+	Health        *health.Reporter
 
-	secrets *pki.Secrets
+	// secrets follow from the tokens, as they stood at secretsOf.
+	secrets   *pki.Authorities
+	secretsOf pki.Standing
+	started   watch.Value[pki.Standing]
 	// config is that of this pass, and acted that of the last.
 	config config.Config
 	acted  watch.Value[config.Config]
@@ -93,13 +98,15 @@ func (c *Components) Run(ctx context.Context) error {
 		var condition health.Condition
 		var configChanged <-chan struct{}
 		c.config, configChanged = c.Config.Watch()
+		keys, keysChanged := c.Keys.Standing().Watch()
 		c.issueErr = nil
 		votes := self.Votes(assignment) && !contact.Removed
 		if !votes {
 			c.secrets, c.migrated = nil, false // A restore may bring others.
-		} else if self.Address.IsValid() && etcd.Up() && contact.Admitted {
+			c.started.Set(keys)
+		} else if self.Address.IsValid() && etcd.Up() && contact.Admitted && assignment.Keys.IsMetBy(keys) {
 			// Otherwise other parts say why not, and what runs is left running.
-			condition = c.converge(ctx, self, assignment, contact)
+			condition = c.converge(ctx, self, assignment, contact, keys)
 		}
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // The end of ctx is no failure.
@@ -120,7 +127,7 @@ func (c *Components) Run(ctx context.Context) error {
 		if condition.Code != "" {
 			pause = 2 * time.Second
 		}
-		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged) {
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged, keysChanged) {
 			return nil
 		}
 	}
@@ -129,10 +136,14 @@ func (c *Components) Run(ctx context.Context) error {
 // ActedOn reports whether the units have been told of a configuration.
 func (c *Components) ActedOn(want config.Config) bool { return reflect.DeepEqual(c.acted.Get(), want) }
 
+// RunsWith reports whether the units, if the node has any, have been started with these tokens.
+func (c *Components) RunsWith(keys pki.Standing) bool { return c.started.Get() == keys }
+
 func (c *Components) publish(ctx context.Context, self wire.Report) {
 	var admin kube.Access
 	var leading *component.ControlPlane
 	if c.secrets != nil && c.plane != nil && self.APIReady {
+		c.FoundingToken.Set(c.secrets.FoundingToken)
 		if admin = c.plane.Admin(); self.Leads {
 			leading = c.plane
 		}
@@ -159,7 +170,7 @@ func (c *Components) migrate(ctx context.Context, members []wire.Member) (allDon
 	return allDone, nil
 }
 
-func (c *Components) converge(ctx context.Context, self wire.Report, assignment wire.Assignment, contact wire.Contact) health.Condition {
+func (c *Components) converge(ctx context.Context, self wire.Report, assignment wire.Assignment, contact wire.Contact, keys pki.Standing) health.Condition {
 	if contact.ClockOffset.Abs() > maxClockSkew && !c.Units.Configured(component.APIServerUnit) {
 		return health.Condition{
 			Code:   health.ClockSkew,
@@ -168,7 +179,7 @@ func (c *Components) converge(ctx context.Context, self wire.Report, assignment 
 		}
 	}
 	c.followPace(ctx, c.Units.Configured(component.APIServerUnit), self.APIReady)
-	specs, err := c.specs(ctx, self, assignment)
+	specs, err := c.specs(ctx, self, assignment, keys)
 	if err == nil && !c.migrated {
 		c.migrated, err = c.migrate(ctx, assignment.Members)
 	}
@@ -187,6 +198,7 @@ func (c *Components) converge(ctx context.Context, self wire.Report, assignment 
 			return units.Condition(err)
 		}
 	}
+	c.started.Set(keys)
 	if !self.APIReady {
 		return health.Condition{
 			Code:   health.APIServerNotReady,
@@ -198,22 +210,24 @@ func (c *Components) converge(ctx context.Context, self wire.Report, assignment 
 }
 
 // specs returns the API server first.
-func (c *Components) specs(ctx context.Context, self wire.Report, assignment wire.Assignment) ([]units.Spec, error) {
-	if c.secrets == nil {
+func (c *Components) specs(ctx context.Context, self wire.Report, assignment wire.Assignment, keys pki.Standing) ([]units.Spec, error) {
+	if c.secrets == nil || c.secretsOf != keys {
 		records, err := c.Store.Load(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("read the cluster's secrets: %w", err)
 		}
-		secrets, err := records.Cluster.Secrets(c.Keys)
+		secrets, err := records.Cluster.Authorities(c.Keys)
 		if err != nil {
 			return nil, err
 		}
-		c.secrets = &secrets
+		c.secrets, c.secretsOf = &secrets, keys
 	}
 	etcdCA, etcdClient, err := c.Keys.EtcdCredentials(c.Key, pki.EtcdLocalName)
 	plane := component.ControlPlane{
 		Settings:   assignment.Settings,
 		Secrets:    *c.secrets,
+		Unswept:    assignment.Keys.Unswept,
+		OIDC:       c.config.OIDC,
 		Address:    self.Address,
 		EtcdCA:     etcdCA,
 		Etcd:       etcdClient,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -35,12 +36,21 @@ func (c credentials) fit(now time.Time, name string, address netip.Addr) bool {
 		pki.KubeProxy().Fits(now, g.KubeProxy, g.ClusterCA)
 }
 
+// stand reports whether the cluster still takes the certificates.
+func (c credentials) stand(a wire.Assignment) bool {
+	g := c.Grant
+	return c.ClusterID == a.ClusterID && g.Issuer == a.Keys.Issuer && !pki.IsVoid(g.KubeletClient, a.Revoked) && !pki.IsVoid(g.KubeProxy, a.Revoked)
+}
+
+// Forget deletes the stored certificates, for a node that is to take no more orders from their CA.
+func Forget(dir string) error { return os.RemoveAll(credentialsFile(dir).Path) }
+
 var errNoLeader = errors.New("no leader to ask")
 
 // renewCredentials asks the leader for new certificates if those held do not fit.
 func (w *Worker) renewCredentials(ctx context.Context, assignment wire.Assignment, address netip.Addr, contact wire.Contact) error {
 	// It is the control plane's clock that judges them.
-	if w.credentials.ClusterID == assignment.ClusterID && w.credentials.fit(time.Now().Add(contact.ClockOffset), assignment.Name, address) {
+	if w.credentials.stand(assignment) && w.credentials.fit(time.Now().Add(contact.ClockOffset), assignment.Name, address) {
 		return nil
 	}
 	if !contact.Leader.IsValid() {

@@ -68,7 +68,7 @@ func newSite(t *testing.T) *site {
 		Config: cell(config.Config{}), Assignment: cell(assignment), Contact: cell(wire.Contact{Leader: wiretest.IP("a"), Admitted: true}),
 		Imported: cell(true), DataChecked: cell(true), Holdings: cell(platform.Holdings(nil)),
 		Target: cell(apiproxy.Target{}), ReadyServers: cell([]netip.AddrPort{netip.AddrPortFrom(wiretest.IP("a"), cluster.APIServerPort)}),
-		Node: cell(component.Node{}), Health: s.board.Reporter(), SetReady: s.ready.Set,
+		Node: cell(component.Node{}), Health: s.board.Reporter(), SetReady: s.ready.Set, SetIssuer: func(pki.TokenID) {},
 	}
 	return s
 }

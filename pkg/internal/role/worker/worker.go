@@ -21,6 +21,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/apiproxy"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
@@ -67,9 +68,10 @@ type Worker struct {
 	Target       *watch.Value[apiproxy.Target]
 	ReadyServers watch.View[[]netip.AddrPort]
 	// Node is set once the node has its place in Kubernetes.
-	Node     *watch.Value[component.Node]
-	Health   *health.Reporter
-	SetReady func(bool)
+	Node      *watch.Value[component.Node]
+	Health    *health.Reporter
+	SetReady  func(bool)
+	SetIssuer func(pki.TokenID)
 
 	credentials credentials
 	acted       watch.Value[config.Config]
@@ -112,6 +114,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 		w.Health.Set(condition)
 		w.SetReady(ready)
+		w.SetIssuer(w.credentials.Grant.Issuer)
 		w.acted.Set(v.config)
 
 		// A boot is watched closely, and a lasting fault less so.

@@ -11,6 +11,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/join/founding"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
+	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -38,6 +39,8 @@ type facts struct {
 	volumes      []string
 	witness      cluster.Witness
 	config       wire.ConfigStatus
+	keys         wire.KeyStatus
+	issuer       pki.TokenID
 
 	moved, leads, onVIPLAN, holdsVIP, ready, clockSynced bool
 }
@@ -47,7 +50,7 @@ func assemble(f facts) wire.Report {
 	m, address := f.machine, f.link.Address.Addr()
 	r := wire.Report{
 		ID: m.ID, Hostname: m.Hostname, Name: m.Name, Arch: m.Arch, Version: m.Version, Boot: m.Boot,
-		Hardware: m.Hardware, Fitness: m.Fitness, InitialNodes: m.InitialNodes, Config: f.config,
+		Hardware: m.Hardware, Fitness: m.Fitness, InitialNodes: m.InitialNodes, Config: f.config, Keys: f.keys, Issuer: f.issuer,
 		Address: address, MAC: f.link.MAC, LAN: f.link.LAN(), Conditions: f.conditions,
 		Founding: f.founding, LocalMember: f.member, Slots: f.slots, Volumes: f.volumes, Witness: f.witness,
 		Moved: f.moved, Leads: f.leads, OnVIPLAN: f.onVIPLAN, HoldsVIP: f.holdsVIP, Ready: f.ready, ClockSynced: f.clockSynced,
@@ -141,3 +144,9 @@ func (a *Assembler) SetConfig(status wire.ConfigStatus) {
 func (a *Assembler) SetPlace(role cluster.Role, zone string) {
 	a.update(func(f *facts) { f.machine.Fitness.Role, f.machine.Fitness.Zone = role, zone })
 }
+
+// SetKeys takes how the node stands with the cluster's tokens.
+func (a *Assembler) SetKeys(keys wire.KeyStatus) { a.update(func(f *facts) { f.keys = keys }) }
+
+// SetIssuer takes that of the node's certificates for Kubernetes.
+func (a *Assembler) SetIssuer(issuer pki.TokenID) { a.update(func(f *facts) { f.issuer = issuer }) }

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -76,19 +77,26 @@ type Beacon struct {
 // Codec writes and reads the beacons of one cluster.
 type Codec struct {
 	name string
-	key  []byte
+	keys [][]byte
 }
 
-// NewCodec derives the beacon key from the cluster's gossip secret.
-func NewCodec(clusterName string, key []byte) (Codec, error) {
+// NewCodec derives the beacon keys from the cluster's gossip secrets. It signs with the first, and takes all.
+func NewCodec(clusterName string, keys ...[]byte) (Codec, error) {
 	if clusterName == "" || len(clusterName) > math.MaxUint8 {
 		return Codec{}, fmt.Errorf("the cluster's name has %d bytes, and needs 1 to %d", len(clusterName), math.MaxUint8)
 	}
-	if len(key) != KeySize {
-		return Codec{}, fmt.Errorf("the discovery key has %d bytes, and needs %d", len(key), KeySize)
+	c := Codec{name: clusterName}
+	for _, key := range keys {
+		if len(key) != KeySize {
+			return Codec{}, fmt.Errorf("the discovery key has %d bytes, and needs %d", len(key), KeySize)
+		}
+		derived, err := hkdf.Key(sha256.New, key, nil, "nodeinit beacon v1", sha256.Size)
+		if err != nil {
+			return Codec{}, err
+		}
+		c.keys = append(c.keys, derived)
 	}
-	derived, err := hkdf.Key(sha256.New, key, nil, "nodeinit beacon v1", sha256.Size)
-	return Codec{name: clusterName, key: derived}, err
+	return c, nil
 }
 
 // Encode returns the datagram. All kinds have one size, so an answer amplifies nothing.
@@ -115,7 +123,7 @@ func (c Codec) Encode(b Beacon) ([]byte, error) {
 	}
 	datagram := append([]byte(magic), version, byte(b.Kind), byte(len(c.name)))
 	datagram = append(append(datagram, c.name...), body...)
-	return append(datagram, c.sign(datagram)...), nil
+	return append(datagram, sign(c.keys[0], datagram)...), nil
 }
 
 // Decode reads a datagram. With ErrWrongKey it returns the Kind that was claimed.
@@ -133,7 +141,7 @@ func (c Codec) Decode(datagram []byte) (Beacon, error) {
 		return Beacon{}, ErrMalformed
 	case string(datagram[headerSize:bodyStart]) != c.name:
 		return Beacon{}, ErrOtherCluster
-	case !hmac.Equal(datagram[signedEnd:], c.sign(datagram[:signedEnd])):
+	case !slices.ContainsFunc(c.keys, func(key []byte) bool { return hmac.Equal(datagram[signedEnd:], sign(key, datagram[:signedEnd])) }):
 		return Beacon{Kind: kind}, ErrWrongKey
 	case kind == Query:
 		return Beacon{Kind: Query}, nil
@@ -153,8 +161,8 @@ func (c Codec) Decode(datagram []byte) (Beacon, error) {
 	return b, nil
 }
 
-func (c Codec) sign(data []byte) []byte {
-	mac := hmac.New(sha256.New, c.key)
+func sign(key, data []byte) []byte {
+	mac := hmac.New(sha256.New, key)
 	mac.Write(data)
 	return mac.Sum(nil)
 }

@@ -52,7 +52,7 @@ func TestWireFormat(t *testing.T) {
 		t.Errorf("a query of %d bytes draws an answer of %d", len(query), len(datagram))
 	}
 	longer := slices.Concat(datagram[:len(datagram)-sha256.Size], []byte("a later field"))
-	if got, err := c.Decode(append(longer, c.sign(longer)...)); got != sample || err != nil {
+	if got, err := c.Decode(append(longer, sign(c.keys[0], longer)...)); got != sample || err != nil {
 		t.Errorf("with a later field: %+v, %v", got, err)
 	}
 }
@@ -118,7 +118,7 @@ func FuzzDecode(f *testing.F) {
 			t.Fatal("accepted without the key")
 		}
 		// Signing takes the fuzzer past authentication, as any holder of the key could.
-		b, err := c.Decode(slices.Concat(data, c.sign(data)))
+		b, err := c.Decode(slices.Concat(data, sign(c.keys[0], data)))
 		if err != nil {
 			return
 		}

@@ -26,8 +26,8 @@ const (
 // Listen asks on every IPv4 network of this machine and returns the nodes that
 // answer within a second, voters first. Silence is no error. If all that answer
 // have another token, the error is a StrangerError.
-func Listen(ctx context.Context, clusterName string, key []byte) ([]netip.Addr, error) {
-	codec, err := NewCodec(clusterName, key)
+func Listen(ctx context.Context, clusterName string, keys ...[]byte) ([]netip.Addr, error) {
+	codec, err := NewCodec(clusterName, keys...)
 	if err != nil {
 		return nil, err
 	}
