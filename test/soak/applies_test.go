@@ -21,7 +21,8 @@ const (
 	changedFile  = "write_files: [{path: /etc/change, content: c%d}]"
 )
 
-// keepApplying changes the configuration again and again among the faults. Any one change may fail.
+// keepApplying changes the configuration again and again among the faults. Any one command may fail,
+// and even every one: a restart passes only after a calm that the faults seldom leave.
 func (s *soak) keepApplying() (stop func()) {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var applying sync.WaitGroup
@@ -41,9 +42,7 @@ func (s *soak) keepApplying() (stop func()) {
 			case <-time.After(5 * time.Second):
 			}
 		}
-		if s.t.Logf("%d of %d changes passed", passed, number); passed == 0 && s.faults >= len(kinds) {
-			s.t.Error("no change got through")
-		}
+		s.t.Logf("%d of %d commands saw their change through", passed, number)
 	})
 	return sync.OnceFunc(func() {
 		cancel()
@@ -60,6 +59,9 @@ func (s *soak) expectOneRevision() {
 	}
 	must(s.t, json.Unmarshal([]byte(s.c.Nodeinit("config", "show", "--json")), &shown))
 	want := shown.Seed.Nodeinit.Labels["change"]
+	if want == "" && s.faults >= len(kinds) {
+		s.t.Errorf("no change got through:\n%s", s.c.Nodeinit("config", "history"))
+	}
 	for _, name := range s.nodes {
 		s.c.WaitKubectl(want, "get", "node", name, "-o", "jsonpath={.metadata.labels.change}")
 		labtest.Equal(s.t, "the file on "+name, s.c.Exec(name, "sh", "-c", "cat /etc/change || true"), want)

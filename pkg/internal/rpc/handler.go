@@ -172,6 +172,9 @@ func Refuse(w http.ResponseWriter, err error) {
 	refusal, ok := errors.AsType[*Refusal](err)
 	if !ok {
 		refusal = &Refusal{Status: http.StatusServiceUnavailable, Reason: err.Error()}
+		if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+			refusal.Reason = fmt.Sprintf("the node broke off, as when the leader changes or etcd is slow (%v); an order may have been stored all the same", err)
+		}
 	}
 	reply(w, refusal.Status, refusal)
 }
