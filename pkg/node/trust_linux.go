@@ -3,12 +3,12 @@ package node
 import (
 	"context"
 	"errors"
-	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"slices"
 	"sync"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/datadir"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"k8s.io/apimachinery/pkg/runtime"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // Binding gives groups a ClusterRole, in one namespace or without one everywhere.

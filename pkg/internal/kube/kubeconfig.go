@@ -3,10 +3,10 @@ package kube
 
 import (
 	"encoding/json"
-	"k8s.io/apimachinery/pkg/runtime"
 	"net"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
