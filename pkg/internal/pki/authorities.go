@@ -81,11 +81,6 @@ func (k *Keyring) Authorities(clusterID, purpose string, sealed []byte, decode f
 	return a, err
 }
 
-// Single returns the authorities of a cluster that has never been rotated.
-func Single(s Secrets) Authorities {
-	return Authorities{Secrets: s, Trusted: []Secrets{s}, Encryption: []EncryptionKey{{"1", s.EncryptionKey}}}
-}
-
 // ClusterCAs returns the certificates of those that count, as KubeletCAs and FrontProxyCAs do.
 func (a Authorities) ClusterCAs() []byte {
 	return a.all(func(s Secrets) []byte { return s.ClusterCA.Cert })
