@@ -122,12 +122,12 @@ func Retokened(path string, token config.Token) (map[string][]byte, error) {
 
 // replaceToken goes letter by letter, so that a token which is wrapped over lines, or in UTF-16, stays so.
 func replaceToken(data []byte, old, fresh string) []byte {
-	const between = "\x00\t\n\r "
-	spelt := regexp.MustCompile("(?i)" + strings.Join(strings.Split(old, ""), "["+between+"]*"))
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+	spelt := regexp.MustCompile("(?i)" + strings.Join(strings.Split(old, ""), "[^"+letters+"]*"))
 	return spelt.ReplaceAllFunc(data, func(found []byte) []byte {
 		replaced, rest := slices.Clone(found), fresh
 		for i, letter := range replaced {
-			if !strings.ContainsRune(between, rune(letter)) && rest != "" {
+			if strings.ContainsRune(letters, rune(letter)) && rest != "" {
 				replaced[i], rest = rest[0], rest[1:]
 			}
 		}
