@@ -39,18 +39,31 @@ func (l Log) Append(entries ...Entry) error {
 		return nil
 	}
 	return l.locked(func() error {
-		if info, err := os.Stat(l.current()); err == nil && info.Size()+int64(len(text)) > fileSize {
+		if info, err := os.Stat(l.current()); err == nil && info.Size()+int64(len(text)) >= fileSize {
 			if err := os.Rename(l.current(), l.current()+".1"); err != nil {
 				return err
 			}
 		}
-		file, err := os.OpenFile(l.current(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		file, err := os.OpenFile(l.current(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
 			return err
+		}
+		if endsMidLine(file) {
+			text = append([]byte("\n"), text...)
 		}
 		_, err = file.Write(text)
 		return errors.Join(err, file.Sync(), file.Close())
 	})
+}
+
+// endsMidLine is true after a write that a power failure or a full disk has cut short.
+func endsMidLine(file *os.File) bool {
+	last := make([]byte, 1)
+	end, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = file.ReadAt(last, end-1)
+	}
+	return err == nil && last[0] != '\n'
 }
 
 func (l Log) locked(do func() error) error {
