@@ -65,11 +65,21 @@ func TestFlagsThatPromisesRestOn(t *testing.T) {
 	}
 }
 
+// One that lacks either asks the API for it: it would trust every former CA, and on a slow machine exit when that times out.
+func TestAControllerIsGivenItsCAs(t *testing.T) {
+	for _, spec := range allSpecs()[1:3] {
+		for _, flag := range []string{"--client-ca-file=", "--requestheader-client-ca-file="} {
+			if !slices.ContainsFunc(spec.Args, func(arg string) bool { return strings.HasPrefix(arg, flag) }) {
+				t.Errorf("%s lacks %s", spec.Name, flag)
+			}
+		}
+	}
+}
+
 func TestASlowMachinesControllerManagerIsPatient(t *testing.T) {
 	for arg, whenSlow := range map[string]bool{
-		"--leader-elect-lease-duration=75s":             true,
-		"--authentication-tolerate-lookup-failure=true": true,
-		"--kube-api-qps=100":                            false,
+		"--leader-elect-lease-duration=75s": true,
+		"--kube-api-qps=100":                false,
 	} {
 		for _, slow := range []bool{false, true} {
 			plane := ControlPlane{Slow: slow, Issue: func(string, pki.Authority, pki.Leaf) pki.KeyPair { return pki.KeyPair{} }}
