@@ -31,7 +31,7 @@ func TestSchemaAndManualFollowTheTypes(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key := range manual {
-		if !bytes.Contains(want, []byte(`"`+strings.TrimPrefix(key, "s3.")+`": {`)) {
+		if !bytes.Contains(want, []byte(`"`+key[strings.LastIndex(key, ".")+1:]+`": {`)) {
 			t.Errorf("the manual describes %s, which the types lack", key)
 		}
 	}

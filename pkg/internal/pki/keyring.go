@@ -53,6 +53,15 @@ func (t Tokens) WithFormer(former []string) Tokens {
 	return Tokens{All: append(unknown, t.All...), Phase: t.Phase}
 }
 
+// Holding returns the tokens as a rotation begins. The new one takes the place of one that the cluster has not gone through with.
+func (t Tokens) Holding(token string) Tokens {
+	known := t.All
+	if t.Phase != Alone {
+		known = known[:len(known)-1]
+	}
+	return Tokens{All: append(slices.Clone(known), token), Phase: Held}
+}
+
 // Standing sums a keyring up, with no secret.
 type Standing struct {
 	Token TokenID `json:"token"`

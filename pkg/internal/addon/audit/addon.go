@@ -66,7 +66,9 @@ func entryOf(event auditv1.Event) (_ auditlog.Entry, counts bool) {
 	if status := event.ResponseStatus; status != nil && status.Code >= http.StatusBadRequest {
 		entry.Result = strings.ToLower(strings.ReplaceAll(http.StatusText(int(status.Code)), " ", "-"))
 	}
-	// A stream comes twice, as it starts and as it ends. One that is denied never starts.
-	ended := streams && event.Stage == auditv1.StageResponseComplete && entry.Result != "forbidden"
-	return entry, !ended && (streams || !uri.Query().Has("dryRun"))
+	// A stream comes twice, as it starts and as it ends.
+	ended := streams && event.Stage == auditv1.StageResponseComplete
+	// Other requests ignore the parameter, or may take their options from the body instead.
+	tried := uri.Query().Has("dryRun") && slices.Contains([]string{"create", "update", "patch"}, event.Verb) && event.ObjectRef != nil && event.ObjectRef.Subresource == ""
+	return entry, !ended && !tried
 }

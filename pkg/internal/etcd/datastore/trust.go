@@ -22,6 +22,8 @@ type TrustRecord struct {
 	Former  [][]byte                  `json:"former,omitempty"`
 	People  []wire.Credential         `json:"people,omitempty"`
 	Cutoffs map[string]cluster.Cutoff `json:"cutoffs,omitempty"`
+	// AfterTheft is the last token that came without overlap. A voter that was off may still hold the order for it.
+	AfterTheft pki.TokenID `json:"afterTheft,omitempty"`
 	// Restored is the epoch of the last restore after which this record was brought up to date.
 	Restored int64 `json:"restored,omitempty"`
 }

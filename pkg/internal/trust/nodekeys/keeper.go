@@ -239,15 +239,9 @@ func (k *Keeper) Stored() datadir.Tokens {
 	return k.stored
 }
 
-// Hold takes the operator's new token for a rotation, in place of one that the cluster has not begun with.
+// Hold takes the operator's new token for a rotation.
 func (k *Keeper) Hold(token string, former []string) error {
-	return k.update(func(t *datadir.Tokens) {
-		known := t.All
-		if t.Phase != pki.Alone {
-			known = known[:len(known)-1]
-		}
-		t.Tokens = pki.Tokens{All: append(slices.Clone(known), token), Phase: pki.Held}.WithFormer(former)
-	})
+	return k.update(func(t *datadir.Tokens) { t.Tokens = t.Holding(token).WithFormer(former) })
 }
 
 // LearnFormer adds tokens that only open what they have sealed.

@@ -40,9 +40,9 @@ func adopt(r datastore.Registry, o own) datastore.Change {
 		awaited := everyNode(r, func(cluster.NodeID) bool { return true })
 		maps.Copy(awaited, o.stored.Awaited)
 		trust.Rotation = s.Begin(o.Standing, awaited)
-	case len(o.stored.Confirmed) > 0 && s.Token != o.Token && !restored:
+	case len(o.stored.Confirmed) > 0 && s.Token != o.Token && trust.AfterTheft != o.Token && !restored:
 		kept := func(id cluster.NodeID) bool { return slices.Contains(o.stored.Confirmed, id) }
-		trust.Rotation = s.Begin(o.Standing, everyNode(r, kept))
+		trust.Rotation, trust.AfterTheft = s.Begin(o.Standing, everyNode(r, kept)), o.Token
 		for _, record := range r.Nodes {
 			if !kept(record.ID) && record.Leaving == nil && len(change.Put) < mostRemovals {
 				record.Leaving = &datastore.Tombstone{ID: record.ID, Name: record.Name}

@@ -3,6 +3,7 @@ package rotator
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/trust/rotation"
@@ -64,19 +66,34 @@ func (r *Rotator) rotate(ctx context.Context, _ rpc.Caller, body io.Reader) (non
 	if err := checkMoment(registry, t.NodeStatuses(registry), order.Stolen); err != nil || order.DryRun {
 		return none, err
 	}
-	if err := r.Keeper.Hold(order.Token, order.Former); err != nil {
-		return none, err
+	return none, r.start(t, order)
+}
+
+// start stores the record before the token. One without the other can be ordered again, whereas a voter
+// with a token that the record lacks would wait for ever to start its API server.
+func (r *Rotator) start(t *leader.Term, order wire.RotateOrder) error {
+	own := r.Keys.Tokens()
+	if own.Phase > pki.Held && own.Phase < pki.Alone && t.Registry().Trust.Rotation.Step != rotation.Trust {
+		return errors.New("the leader has yet to drop the last token: try again")
 	}
-	sealed, err := r.Keys.SealFormer()
+	next, err := pki.KeyringOf(r.Keys.Cluster(), own.Holding(order.Token).WithFormer(order.Former))
 	if err != nil {
-		return none, err
+		return rpc.BadRequest("%v", err)
+	}
+	sealed, err := next.SealFormer()
+	if err != nil {
+		return err
 	}
 	slog.Info("rotating the cluster's keys", "step", string(rotation.Trust))
-	return none, t.Amend(func(now datastore.Registry) datastore.Change {
+	err = t.Amend(func(now datastore.Registry) datastore.Change {
 		trust := now.Trust
-		trust.Rotation = trust.Rotation.Begin(r.Keys.Standing().Get(), everyNode(now, func(cluster.NodeID) bool { return true }))
+		trust.Rotation = trust.Rotation.Begin(next.Standing().Get(), everyNode(now, func(cluster.NodeID) bool { return true }))
 		return withFormer(now, datastore.Change{Cluster: now.Cluster, Trust: &trust}, sealed)
 	})
+	if err != nil {
+		return err
+	}
+	return r.Keeper.Hold(order.Token, order.Former)
 }
 
 // checkMoment lets a theft wait for nothing but nodes that could not follow at all.
@@ -94,7 +111,7 @@ func checkMoment(r datastore.Registry, nodes []wire.PeerStatus, stolen bool) err
 		return rpc.BadRequest("the cluster is still going over to another token than this seed's: use the seed's folder that has it, or wait")
 	case upgrade.Active && upgrade.Halted == "":
 		return rpc.BadRequest("the cluster is on its way to %s; wait for that", upgrade.Release.Version)
-	case unready >= 0:
+	case unready >= 0 && !lost:
 		return fmt.Errorf("the API server of %s is not ready, and a rotation restarts each in turn: mend that first", nodes[unready].Name)
 	}
 	return nil

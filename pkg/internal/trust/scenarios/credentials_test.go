@@ -64,6 +64,11 @@ func keyringOf(c *labtest.Cluster) *pki.Keyring {
 	return must(pki.NewKeyring(config.Cluster, string(config.Token)))
 }
 
+func workerKeyringOf(c *labtest.Cluster) *pki.Keyring {
+	keys := keyringOf(c)
+	return must(pki.NewKeyring(keys.Cluster(), keys.WorkerToken()))
+}
+
 func management(name string, keys *pki.Keyring, key ed25519.PrivateKey) credential {
 	return credential{name: name, cert: &must(keys.ManagementTLS(key)).Certificates[0]}
 }
@@ -94,7 +99,7 @@ func everyCredential(c *labtest.Cluster, voter string) []credential {
 	unitFile := func(path string) []byte { return []byte(c.Exec(voter, "cat", "/run/nodeinit/"+path)) }
 	return append(onDiskOf(c, voter, keys),
 		management("the token", keys, key),
-		management("the worker token", must(pki.NewKeyring(keys.Cluster(), keys.WorkerToken())), key),
+		management("the worker token", workerKeyringOf(c), key),
 		credential{name: "the token's key for etcd", cert: new(must(tls.X509KeyPair(must(etcd.Cert, err), etcd.Key)))},
 		credential{name: "the gossip key", gossip: keys.GossipKeys()[0]},
 		fromKubeconfig("the kubeconfig", c.Nodeinit("kubeconfig")),

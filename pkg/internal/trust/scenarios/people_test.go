@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
-	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/lab"
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
@@ -106,8 +105,7 @@ func TestPeopleGetAndLoseAccess(t *testing.T) {
 		c := c.With(t)
 		c.Nodeinit("seed", "build", "--worker", "-o", "worker")
 		worker := c.Add("1", labtest.UserData(c.Exec(lab.Client, "cat", "worker/user-data")))[0]
-		keys := keyringOf(c)
-		card := onDiskOf(c, worker, must(pki.NewKeyring(keys.Cluster(), keys.WorkerToken())))
+		card := onDiskOf(c, worker, workerKeyringOf(c))
 		open := strings.Join(opened(c, card, voters...), ",")
 		for _, want := range []string{"key of n4: 9743", "kubelet of n4: 6443", "proxy of n4: 6443"} {
 			labtest.Contains(t, "what the card opens", open, want)
@@ -126,7 +124,7 @@ func TestPeopleGetAndLoseAccess(t *testing.T) {
 
 	t.Run("a restore brings nobody back", func(t *testing.T) {
 		c := c.With(t)
-		gone := append(onDiskOf(c, "n4", keyringOf(c)), fromKubeconfig("kim", c.Exec(lab.Client, "cat", "kim")))
+		gone := append(onDiskOf(c, "n4", workerKeyringOf(c)), fromKubeconfig("kim", c.Exec(lab.Client, "cat", "kim")))
 		c.Nodeinit("backup", "-o", "saved")
 		c.Nodeinit("access", "revoke", "kim")
 		c.Nodeinit("node", "remove", "n4", "--yes")

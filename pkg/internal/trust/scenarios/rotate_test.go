@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
-	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/lab"
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
@@ -86,7 +85,7 @@ func TestARotationEndsEveryOldCredentialAndNoPod(t *testing.T) {
 	old := everyCredential(c, "n1")
 	expectAllWork(t, c, old, voters...)
 	pods, podsCA := podsOf(c), c.Kubectl("exec", "web", "--", "cat", account+"ca.crt")
-	offCard := onDiskOf(c, off, must(pki.NewKeyring(keyringOf(c).Cluster(), keyringOf(c).WorkerToken())))
+	offCard := onDiskOf(c, off, workerKeyringOf(c))
 	c.Off(off)
 	c.WaitStatus("it is missed", func(s api.Status) error { return labtest.Same(c.Node(off).Has("NodeSilent"), true) })
 
