@@ -102,7 +102,12 @@ func stillAwaited(s State, nodes []Node) (awaited wire.Awaited) {
 
 func (s State) isThrough(n Node) bool {
 	_, goal := s.Step.phases()
-	return n.Silent == 0 && n.Keys.Token == s.Token && n.Keys.Phase >= goal && n.Keys.Settled && (s.Step != Renew || n.Issuer == s.Token)
+	return n.Silent == 0 && s.hasReached(n, goal) && n.Keys.Settled && (s.Step != Renew || n.Issuer == s.Token)
+}
+
+// hasReached is false of a newcomer that has only its card's token. That one is Alone for now, and goes back to the step's phase with the former tokens.
+func (s State) hasReached(n Node, phase pki.Phase) bool {
+	return n.Keys.Token == s.Token && n.Keys.Count >= s.Count && n.Keys.Phase >= phase
 }
 
 func (n Node) isOff() bool { return n.Silent >= wire.SilentAfter && !n.EtcdUp }
@@ -125,7 +130,7 @@ func (p *Plan) moveMembers(v View) string {
 			return n.Name + ", whose etcd answers and whose daemon does not: reboot it or switch it off"
 		case n.Silent > 0:
 			return "the new leader to hear from every machine"
-		case n.Keys.Token != s.Token || n.Keys.Phase < floor:
+		case !s.hasReached(n, floor):
 			return n.Name + " to take the new token"
 		case !n.Keys.Settled || n.Busy:
 			return n.Name + " to be ready"
