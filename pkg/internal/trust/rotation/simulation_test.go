@@ -135,7 +135,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 }
 
 func (w *world) chance(p float64) bool { return w.random.Float64() < p }
-func (w *world) any() *machine         { return w.machines[w.random.IntN(len(w.machines))] }
+func (w *world) pick() *machine        { return w.machines[w.random.IntN(len(w.machines))] }
 func (w *world) token() pki.TokenID    { return w.folder[len(w.folder)-1] }
 
 func (w *world) note(format string, args ...any) {
@@ -188,11 +188,11 @@ func (w *world) rotate() {
 
 // rotateStolen leaves one worker out, and reaches only some of the members.
 func (w *world) rotateStolen() {
-	first := w.any()
+	first := w.pick()
 	if !first.member || !first.answers() || !w.adopted() {
 		return
 	}
-	if m := w.any(); !m.member {
+	if m := w.pick(); !m.member {
 		m.leftOut = true
 	}
 	w.note("rotate to %s after a theft", w.newToken())
@@ -217,7 +217,7 @@ func (w *world) stop(m *machine) {
 }
 
 func (w *world) disturb() {
-	m := w.any()
+	m := w.pick()
 	switch n := w.random.IntN(400); {
 	case n < 8:
 		w.note("%s is off", m.id)
@@ -261,7 +261,7 @@ func (w *world) tick() {
 	if w.leader != nil && (!w.leader.answers() || !w.hasQuorum(w.leader)) {
 		w.leader = nil
 	}
-	if m := w.any(); w.leader == nil && m.answers() && w.hasQuorum(m) {
+	if m := w.pick(); w.leader == nil && m.answers() && w.hasQuorum(m) {
 		w.elect(m)
 	}
 	for _, m := range w.machines {
@@ -272,7 +272,7 @@ func (w *world) tick() {
 	if w.leader != nil {
 		w.lead()
 	}
-	if m := w.any(); w.serves(m) {
+	if m := w.pick(); w.serves(m) {
 		w.secrets[w.random.IntN(len(w.secrets))] = m.api.keys.signer()
 	}
 	w.check()
@@ -320,7 +320,7 @@ func (w *world) checkIn(m *machine) {
 
 func (w *world) act(m *machine) {
 	if w.leader == nil || m.leftOut && w.adopted() || !overlap(m.keys.accepted(), w.leader.keys.accepted()) {
-		w.catchUp(m, w.any())
+		w.catchUp(m, w.pick())
 		return
 	}
 	w.checkIn(m)
@@ -331,7 +331,7 @@ func (w *world) act(m *machine) {
 	if w.calm || w.chance(0.6) {
 		m.sent = w.report(m)
 	}
-	if peer := w.any(); !overlap(m.keys.accepted(), peer.keys.accepted()) {
+	if peer := w.pick(); !overlap(m.keys.accepted(), peer.keys.accepted()) {
 		w.catchUp(m, peer)
 	}
 }
@@ -550,7 +550,7 @@ func TestARotationEndsWithoutAMachineThatStaysAway(t *testing.T) {
 		for range 2 + w.random.IntN(60) {
 			w.tick()
 		}
-		m := w.any()
+		m := w.pick()
 		if m.off = w.chance(0.5); m.off {
 			w.stop(m)
 		} else {
