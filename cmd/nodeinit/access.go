@@ -92,20 +92,23 @@ func newAccessRevokeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			unconfirmed, err := askLeader(cmd.Context(), &c, func(ctx context.Context, leader string) ([]string, error) { return c.Revoke(ctx, leader, args[0]) })
+			revoked, err := askLeader(cmd.Context(), &c, func(ctx context.Context, leader string) (api.Revoked, error) { return c.Revoke(ctx, leader, args[0]) })
 			if err != nil {
 				return err
 			}
 			where.noteRevocations(cmd, &c)
+			if revoked.Unlisted {
+				return fmt.Errorf("nobody named %q is in `nodeinit access list`; any kubeconfig of that name is revoked all the same", args[0])
+			}
 			cmd.PrintErrf("Every kubeconfig of %s is revoked.\n", args[0])
 			if args[0] == api.Administrator {
 				cmd.PrintErrln("That includes your own: `nodeinit kubeconfig --merge` gives you a new one.")
 			}
-			for _, name := range unconfirmed {
-				if node, _ := c.status.Node(name); !node.Has(codeNodeSilent) {
-					return fmt.Errorf("%s has not confirmed that its API server refuses them; `nodeinit status` says why", name)
-				}
-				cmd.PrintErrf("%s is off, and refuses them when it is back.\n", name)
+			for _, name := range revoked.Off {
+				cmd.PrintErrf("%s is off, and refuses them when it is back.\n", oneLine(name))
+			}
+			if len(revoked.Unconfirmed) > 0 {
+				return fmt.Errorf("the API server of %s may still take them: see `nodeinit status`, or reboot that machine", strings.Join(revoked.Unconfirmed, " and "))
 			}
 			return nil
 		},

@@ -4,6 +4,8 @@ package main
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -27,13 +29,15 @@ func showAudit(cmd *cobra.Command, client *api.Client, nodes []api.Node, want ap
 		asking sync.WaitGroup
 	)
 	want.Unit = auditUnit
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
 	for _, node := range nodes {
 		if node.Has(codeNodeSilent) {
 			cmd.PrintErrf("%s is off, and its part is missing.\n", oneLine(node.Name))
 			continue
 		}
 		from, to := io.Pipe()
-		go func() { to.CloseWithError(client.Logs(cmd.Context(), node.Address, want, to)) }()
+		go func() { to.CloseWithError(client.Logs(ctx, node.Address, want, to)) }()
 		asking.Go(func() {
 			defer from.Close()
 			scanner := bufio.NewScanner(from)
@@ -48,8 +52,11 @@ func showAudit(cmd *cobra.Command, client *api.Client, nodes []api.Node, want ap
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if err := scanner.Err(); err != nil && cmd.Context().Err() == nil {
-				missed = append(missed, fmt.Sprintf("%s (%v)", node.Name, err))
+			if err := scanner.Err(); (err != nil || want.Follow) && ctx.Err() == nil {
+				missed = append(missed, fmt.Sprintf("%s (%v)", node.Name, cmp.Or(err, io.EOF)))
+			}
+			if want.Follow {
+				cancel() // To go on without one node would look like the whole log.
 			}
 		})
 	}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -57,7 +58,9 @@ func newRestoreCommand() *cobra.Command {
 			if err == nil {
 				err = c.PrepareRestore(cmd.Context(), host, info.ClusterID, noted[info.ClusterID])
 			}
-			if err != nil {
+			if errors.Is(err, api.ErrOldRelease) && len(where.history.Former) == 0 {
+				cmd.PrintErrln("The cluster's release revokes nothing: people and nodes that were shut out since the backup are let in again.")
+			} else if err != nil {
 				return fmt.Errorf("nothing was changed: %w", err)
 			}
 			epoch, err := c.Restore(cmd.Context(), host, file)

@@ -91,13 +91,20 @@ func (c *Client) Access(ctx context.Context, host string) (access Access, _ erro
 	return access, err
 }
 
-// Revoke has the leader at host void every kubeconfig that a person has got. It returns once the API servers
-// refuse those, and names the voters that have not said so. One that is off will before it serves.
-func (c *Client) Revoke(ctx context.Context, host, user string) (unconfirmed []string, _ error) {
+// Revoked is how far a revocation has got.
+type Revoked struct {
+	// Unconfirmed are voters that run, and have not said that they refuse the person. Those that are Off will before they serve.
+	Unconfirmed, Off []string
+	// Unlisted is true of a name that the cluster did not know, as by a typing mistake or after a restore.
+	Unlisted bool
+}
+
+// Revoke has the leader at host void every kubeconfig that a person has got. It returns once the API servers refuse those, or after 5 s.
+func (c *Client) Revoke(ctx context.Context, host, user string) (Revoked, error) {
 	var answer wire.Revoked
 	err := c.newOrder(host, func() (err error) {
 		answer, err = rpc.Trusted(rpc.Post[wire.Revoked](ctx, c.peer, host, wire.RouteRevoke, wire.RevokeOrder{User: user}))
 		return err
 	})
-	return answer.Unconfirmed, err
+	return Revoked(answer), err
 }

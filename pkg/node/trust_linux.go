@@ -43,7 +43,7 @@ func (d *daemon) keepKeys() error {
 // guardAccess makes the leader keep the people and the rotations.
 func (d *daemon) guardAccess(server *management.Server, store *datastore.Client) {
 	rotating := &rotator.Rotator{Keys: d.keys, Keeper: d.keeper, Leader: server.Leader, Store: store, Self: d.self, Health: d.board.Reporter()}
-	issuer := &access.Issuer{Keys: d.keys, Leader: server.Leader, Self: d.self}
+	issuer := &access.Issuer{Keys: d.keys, Leader: server.Leader, Self: d.self, Health: d.board.Reporter()}
 	d.keeper.Leading, server.MayCatchUp, server.Kubeconfig = rotating.Awaited, d.keeper.MayCatchUp, issuer.Kubeconfig
 	server.Describe = append(server.Describe, rotating.Describe)
 	server.Addons = append(server.Addons, d.keeper.Routes(), rotating.Routes(), issuer.Routes())

@@ -136,6 +136,7 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 	if d.client, err = rpc.NewClient(d.keys, d.memory.Identity.Key, nil); err != nil {
 		return nil, err
 	}
+	d.client.Author = "node"
 	if d.slowness = host.MeasureSlowness(); d.slowness > 1 {
 		slog.Info("this machine is slow, and waits longer for answers", "factor", int(d.slowness))
 	}
@@ -285,6 +286,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	member := &localmember.MemberController{
 		Dir: home.NodeDir(), Keys: d.keys, Key: key, Units: &d.units, SetLocalMember: d.report.SetLocalMember, Self: d.self, Assignment: &d.assignment,
 		Contact: &d.contact, Surroundings: &d.surroundings, Etcd: &d.etcd, Stale: &stale, Defragmenting: &defragmenting, Health: d.board.Reporter(),
+		Clients: controlplane.Units,
 	}
 	if err := member.Load(); err != nil {
 		return nil, err
@@ -306,7 +308,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	server.Leader.KeepBackup = backups.KeepOne
 	components := &controlplane.Components{
 		Keys: d.keys, Key: key, Store: store, Config: &d.configured.config, Units: &d.units,
-		RunDir: units.RunDir, Issue: component.Issue,
+		RunDir: units.RunDir, Issue: component.Issue, EtcdKeys: member.Keyed(),
 		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, FoundingToken: &foundingToken, Health: d.board.Reporter(),
 	}
 	d.checks = append(d.checks, components.ActedOn)

@@ -43,6 +43,9 @@ func (o RevokeOrder) Audit() (what string, changes bool) { return "user=" + o.Us
 
 // Revoked is the answer.
 type Revoked struct {
-	// Unconfirmed are voters that have not said that they refuse the person. One that is off will before it serves.
+	// Unconfirmed are voters that run, and have not said that they refuse the person. Those that are Off will before they serve.
 	Unconfirmed []string `json:"unconfirmed,omitempty"`
+	Off         []string `json:"off,omitempty"`
+	// Unlisted is true of a name that the cluster did not know, as by a typing mistake or after a restore.
+	Unlisted bool `json:"unlisted,omitempty"`
 }

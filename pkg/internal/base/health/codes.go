@@ -68,6 +68,7 @@ const (
 	BackupFailing     Code = "BackupFailing"
 	UpgradeHalted     Code = "UpgradeHalted"
 	RotationStuck     Code = "RotationStuck"
+	RolesUnbound      Code = "RolesUnbound"
 	SlotsFailing      Code = "SlotsFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
 )

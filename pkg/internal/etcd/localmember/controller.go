@@ -2,12 +2,14 @@
 package localmember
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +50,8 @@ type MemberController struct {
 	Defragmenting  watch.View[bool]
 	Health         *health.Reporter
 	SetLocalMember func(wire.LocalMember)
+	// Clients are stopped before etcd restarts for a rotation: with both told at once, each waits for the other until it is killed.
+	Clients []units.Name
 
 	// changing is held while the record or the data changes.
 	changing sync.Mutex
@@ -55,7 +59,12 @@ type MemberController struct {
 	// answeredAt is when etcd last answered, or had a reason not to.
 	answeredAt time.Time
 	acted      watch.Value[pki.Standing]
+	// trusted are the CAs that etcd was last given.
+	trusted []byte
 }
+
+// Keyed has the tokens that etcd, if the node has one, has been started with.
+func (k *MemberController) Keyed() watch.View[pki.Standing] { return &k.acted }
 
 // RunsWith reports whether etcd, if the node has one, has been started with these tokens.
 func (k *MemberController) RunsWith(keys pki.Standing) bool { return k.acted.Get() == keys }
@@ -166,6 +175,12 @@ func (k *MemberController) converge(ctx context.Context, view memberView, around
 	if err != nil {
 		return err
 	}
+	if k.trusted != nil && !bytes.Equal(k.trusted, ca) {
+		if err := k.Units.Stop(ctx, append(slices.Clone(k.Clients), datastore.Unit)...); err != nil {
+			return err
+		}
+	}
+	k.trusted = ca
 	return k.Units.Ensure(ctx, spec)
 }
 

@@ -55,7 +55,9 @@ type Components struct {
 	Assignment watch.View[wire.Assignment]
 	Contact    watch.View[wire.Contact]
 	Etcd       watch.View[datastore.Status]
-	Hooks      []Hooks
+	// EtcdKeys are the tokens that etcd has been started with.
+	EtcdKeys watch.View[pki.Standing]
+	Hooks    []Hooks
 	// Admin is an administrator's way to the node's own API server, while that is ready.
 	Admin *watch.Value[kube.Access]
 	// FoundingToken is set before Admin is.
@@ -99,12 +101,13 @@ func (c *Components) Run(ctx context.Context) error {
 		var configChanged <-chan struct{}
 		c.config, configChanged = c.Config.Watch()
 		keys, keysChanged := c.Keys.Standing().Watch()
+		etcdKeys, etcdKeysChanged := c.EtcdKeys.Watch()
 		c.issueErr = nil
 		votes := self.Votes(assignment) && !contact.Removed
 		if !votes {
 			c.secrets, c.migrated = nil, false // A restore may bring others.
 			c.started.Set(keys)
-		} else if self.Address.IsValid() && etcd.Up() && contact.Admitted && assignment.Keys.IsMetBy(keys) {
+		} else if self.Address.IsValid() && etcd.Up() && contact.Admitted && assignment.Keys.IsMetBy(keys) && (etcdKeys == keys || !c.takesTurn(keys)) {
 			// Otherwise other parts say why not, and what runs is left running.
 			condition = c.converge(ctx, self, assignment, contact, keys)
 		}
@@ -127,10 +130,15 @@ func (c *Components) Run(ctx context.Context) error {
 		if condition.Code != "" {
 			pause = 2 * time.Second
 		}
-		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged, keysChanged) {
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged, keysChanged, etcdKeysChanged) {
 			return nil
 		}
 	}
+}
+
+// takesTurn reports whether the units have yet to restart for a phase of a rotation.
+func (c *Components) takesTurn(keys pki.Standing) bool {
+	return c.secrets != nil && keys.Phase != c.secretsOf.Phase && keys.Phase > pki.Held
 }
 
 // ActedOn reports whether the units have been told of a configuration.
@@ -176,6 +184,12 @@ func (c *Components) converge(ctx context.Context, self wire.Report, assignment 
 			Code:   health.ClockSkew,
 			Cause:  fmt.Sprintf("the API server is not started, because this clock and the leader's are %s apart", contact.ClockOffset.Abs()),
 			Remedy: "The clocks are brought together within seconds. If this lasts, the machines' NTP servers disagree.",
+		}
+	}
+	// An API server that is slow to end would pass for the new one, and the next voter would restart too.
+	if c.takesTurn(keys) {
+		if err := c.Units.Stop(ctx, Units...); err != nil {
+			return units.Condition(err)
 		}
 	}
 	c.followPace(ctx, c.Units.Configured(component.APIServerUnit), self.APIReady)

@@ -56,7 +56,7 @@ func newVoter(t *testing.T) *voter {
 	v.etcd.Set(datastore.Status{Member: 'a', Leader: 'a'})
 	held := map[string]pki.KeyPair{}
 	v.components = Components{
-		Keys: keys, Key: key, Store: v, Units: &v.units, RunDir: t.TempDir(), Health: v.board.Reporter(),
+		Keys: keys, Key: key, Store: v, Units: &v.units, RunDir: t.TempDir(), Health: v.board.Reporter(), EtcdKeys: keys.Standing(),
 		Config: new(watch.Value[config.Config]), Self: &v.self, Assignment: &v.assignment, Contact: &v.contact, Etcd: &v.etcd, Admin: &v.admin, FoundingToken: new(watch.Value[string]),
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) (_ pki.KeyPair, err error) {
 			held[label], err = ca.Renew(time.Now(), leaf, held[label])

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
@@ -26,10 +27,10 @@ import (
 const (
 	bindingLabel = "nodeinit.internal/people"
 	// bindWithin is below the time for which a node waits that has passed the call on.
-	bindWithin = 2 * time.Second
-	// confirmWithin is the promise for a revocation.
-	confirmWithin = 5 * time.Second
-	rebindPeriod  = time.Minute
+	bindWithin   = 2 * time.Second
+	rebindPeriod = time.Minute
+	// unboundAfter outlasts the start of an API server.
+	unboundAfter = 30 * time.Second
 )
 
 // Issuer is the leader's part.
@@ -37,6 +38,7 @@ type Issuer struct {
 	Keys   *pki.Keyring
 	Leader *leader.Leader
 	Self   watch.View[wire.Report]
+	Health *health.Reporter
 
 	// binding keeps bindings of an earlier state from being applied after those of a later.
 	binding sync.Mutex
@@ -56,17 +58,28 @@ func (i *Issuer) Routes() map[string]http.Handler {
 
 // Lead keeps the bindings, also in a namespace that was made again.
 func (i *Issuer) Lead(ctx context.Context, t *leader.Term) error {
+	defer i.Health.Clear()
 	var (
-		session kube.Session
-		bound   []kube.Binding
-		boundAt time.Time
+		session               kube.Session
+		bound                 []kube.Binding
+		boundAt, failingSince time.Time
 	)
 	for {
 		_, changes := t.Watch()
 		pause := rebindPeriod
-		if wanted := bindingsOf(t.Registry()); !reflect.DeepEqual(wanted, bound) || time.Since(boundAt) >= rebindPeriod {
-			if bound, boundAt = wanted, time.Now(); !i.Self.Get().APIReady || i.bind(ctx, t, &session) != nil {
-				bound, pause = nil, 250*time.Millisecond
+		if !i.Self.Get().APIReady {
+			bound, pause, failingSince = nil, 250*time.Millisecond, time.Time{}
+		} else if wanted := bindingsOf(t.Registry()); !reflect.DeepEqual(wanted, bound) || time.Since(boundAt) >= rebindPeriod {
+			if err := i.bind(ctx, t, &session); err == nil {
+				bound, boundAt, failingSince = wanted, time.Now(), time.Time{}
+				i.Health.Clear()
+			} else if bound, pause, failingSince = nil, 250*time.Millisecond, cmp.Or(failingSince, time.Now()); time.Since(failingSince) > unboundAfter {
+				pause = 5 * time.Second
+				i.Health.Set(health.Condition{
+					Code:   health.RolesUnbound,
+					Cause:  "new kubeconfigs may have no rights, since their bindings cannot be stored: " + err.Error(),
+					Remedy: "If a webhook or a policy refuses them, mend it, or have it spare the bindings with the label " + bindingLabel + ".",
+				})
 			}
 		}
 		if !watch.Wait(ctx, pause, changes...) {
@@ -184,47 +197,4 @@ func (i *Issuer) list(context.Context, rpc.Caller, url.Values) (api.Access, erro
 		access.ForeignNodes = append(access.ForeignNodes, external.Name)
 	}
 	return access, nil
-}
-
-// revoke returns once every API server refuses the person.
-func (i *Issuer) revoke(ctx context.Context, _ rpc.Caller, order wire.RevokeOrder) (answer wire.Revoked, _ error) {
-	t, err := i.Leader.CurrentTerm()
-	if err != nil {
-		return answer, err
-	}
-	assignment, _ := t.Watch()
-	for _, member := range assignment.Members {
-		if record, _ := t.Registry().Node(member.Node); record.IsOfFirstRelease() {
-			return answer, rpc.BadRequest("%s runs a release that refuses nobody; upgrade it first", record.Name)
-		}
-	}
-	theirs := func(c wire.Credential) bool { return c.User == order.User }
-	_, before := t.Registry().Trust.Cutoffs[order.User]
-	if !userName.MatchString(order.User) || order.User != api.Administrator && !before && !slices.ContainsFunc(listed(t.Registry()), theirs) {
-		return answer, rpc.BadRequest("nobody named %.80q has a credential; `nodeinit access list` shows who has", order.User)
-	}
-	err = t.Amend(func(r datastore.Registry) datastore.Change {
-		trust := r.Trust
-		trust.People = slices.DeleteFunc(listed(r), theirs)
-		return r.Revoking(datastore.Change{Cluster: r.Cluster, Trust: &trust}, time.Now(), order.User)
-	})
-	if err != nil {
-		return answer, err
-	}
-	confirming, cancel := context.WithTimeout(ctx, confirmWithin)
-	defer cancel()
-	i.bindSoon(ctx, t)
-	for {
-		assignment, changes := t.Watch()
-		answer.Unconfirmed = nil
-		awaited := false
-		for _, n := range t.NodeStatuses(t.Registry()) {
-			if _, member := assignment.MemberOn(n.ID); member && n.Keys.Revoked != assignment.Revoked.Digest() {
-				answer.Unconfirmed, awaited = append(answer.Unconfirmed, n.Name), awaited || n.Live()
-			}
-		}
-		if !awaited || !watch.Wait(confirming, confirmWithin, changes...) {
-			return answer, nil
-		}
-	}
 }

@@ -27,6 +27,9 @@ import (
 // stuckAfter is several times what the slowest machine takes to restart its control plane.
 const stuckAfter = 10 * time.Minute
 
+// quietFailures outlast the end of a term, in which every step fails.
+const quietFailures = 6
+
 // Rotator carries out the plans of package rotation.
 type Rotator struct {
 	Keys   *pki.Keyring
@@ -96,6 +99,7 @@ type progress struct {
 	of             rotation.State
 	began, sweptAt time.Time
 	waitingSince   time.Time
+	failures       int
 	session        kube.Session
 }
 
@@ -106,7 +110,9 @@ func (r *Rotator) lead(ctx context.Context, t *leader.Term) error {
 		_, changes := t.Watch()
 		_, remembered := r.Keeper.Memory().Watch()
 		waiting, err := r.step(ctx, t, &p)
-		if err = cmp.Or(err, r.recall(t)); err != nil && waiting != "" {
+		if err = cmp.Or(err, r.recall(t)); err == nil {
+			p.failures = 0
+		} else if p.failures++; p.failures > quietFailures && waiting != "" {
 			waiting += ", which fails: " + err.Error()
 		}
 		if waiting != r.waiting.Get() || waiting == "" || p.waitingSince.IsZero() {

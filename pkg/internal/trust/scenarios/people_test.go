@@ -73,6 +73,13 @@ func TestPeopleGetAndLoseAccess(t *testing.T) {
 		_, err := c.TryNodeinit("access", "revoke", "maxx")
 		labtest.Fails(t, "a mistyped name", err, "nobody named")
 
+		stalled := c.Nodes(c.Status().Leader)[0]
+		c.Exec(stalled, "systemctl", "stop", "nodeinit")
+		_, err = c.TryNodeinit("access", "revoke", "guest")
+		labtest.Fails(t, "a revocation that an API server has not heard of", err, stalled+" may still take them")
+		c.Exec(stalled, "systemctl", "start", "nodeinit")
+		c.WaitReady()
+
 		plain := []credential{fromKubeconfig("the plain one", c.Nodeinit("kubeconfig"))}
 		c.Nodeinit("access", "revoke", api.Administrator)
 		expectAllRefused(t, c, plain, voters...)
