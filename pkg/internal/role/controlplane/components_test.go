@@ -121,6 +121,39 @@ func TestAVoterThatLeavesStopsItsAddonsFirstAndItsAPIServerLast(t *testing.T) {
 	}
 }
 
+func TestInARotationTheOldAPIServerHasEndedBeforeTheNewCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, keys := newVoter(t), pki.Tokens{}
+		var etcdKeys watch.Value[pki.Standing]
+		v.components.EtcdKeys = &etcdKeys
+		v.start(t)
+		enter := func(phase pki.Phase) pki.Standing {
+			keys.Phase = phase
+			if err := v.components.Keys.Set(keys); err != nil {
+				t.Fatal(err)
+			}
+			standing, assignment := v.components.Keys.Standing().Get(), v.assignment.Get()
+			assignment.Keys.Standing = standing
+			v.assignment.Set(assignment)
+			return standing
+		}
+		keys = v.components.Keys.Tokens().Holding(pki.NewToken())
+		enter(pki.Held)
+		v.expect(t, time.Minute, "")
+
+		trusted := enter(pki.Trusted)
+		v.expect(t, time.Minute, "")
+		if v.components.RunsWith(trusted) {
+			t.Error("the turn is over before etcd has restarted")
+		}
+		etcdKeys.Set(trusted)
+		v.expect(t, 0, "-nodeinit-addons -kube-scheduler -kube-controller-manager -kube-apiserver +kube-apiserver "+controllers)
+		if !v.components.RunsWith(trusted) {
+			t.Error("the turn does not end")
+		}
+	})
+}
+
 func TestTheAPIServerWaitsForTheClockAndForMigrations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		v := newVoter(t)
