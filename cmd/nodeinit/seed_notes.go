@@ -37,7 +37,7 @@ func (t *target) readRevocations() (map[string]api.Revocations, error) {
 		text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
 	}
 	if err = cmp.Or(err, json.Unmarshal(text, &noted)); err != nil || noted == nil {
-		return nil, fmt.Errorf("%s is unreadable (%v): put a copy back, or delete it", t.revokedPath(), err)
+		return nil, fmt.Errorf("%s is unreadable (%w): put a copy back, or delete it", t.revokedPath(), err)
 	}
 	return noted, nil
 }

@@ -14,6 +14,26 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
+// holdTheSweep keeps the last step from ending, which otherwise takes too short a time to cut the power in it.
+const holdTheSweep = `
+apiVersion: v1
+kind: Secret
+type: bootstrap.kubernetes.io/token
+metadata: {name: bootstrap-token-abcdef, namespace: kube-system}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: hold}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [secrets]}]}
+  validations: [{expression: "oldObject.metadata.name != 'bootstrap-token-abcdef'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: hold}
+spec: {policyName: hold, validationActions: [Deny]}
+`
+
 func waitForStep(c *labtest.Cluster, step rotation.Step) api.Status {
 	return c.WaitStatus("the rotation is at "+string(step), func(s api.Status) error {
 		if s.Rotation == nil {
@@ -27,6 +47,7 @@ func TestARotationOutlastsItsCommandItsLeaderAndThePower(t *testing.T) {
 	c := labtest.Up(t, "3", labtest.Set("replaceAfter=1h"))
 	c.Timeout = 5 * time.Minute
 	putSecret(c, "before")
+	c.Apply(holdTheSweep)
 	old := everyCredential(c, "n1")
 	log := c.Background(append([]string{"sh", "-c", `echo $$; exec "$@"`, "sh"}, c.RotateCommand()...)...)
 	names := []string{"before"}
@@ -58,14 +79,21 @@ func TestARotationOutlastsItsCommandItsLeaderAndThePower(t *testing.T) {
 	cutPower(rotation.Drop)
 
 	away := c.Status().Leader
-	t.Logf("the leader, %s, is lost, and the command is run again", away)
+	t.Logf("the leader, %s, is lost", away)
 	c.Off(away)
+	waitForStep(c, rotation.Sweep)
+	c.On(lab.SameAddress, away)
+	cutPower(rotation.Sweep)
+	waitForStep(c, rotation.Sweep)
+	c.Kubectl("delete", "validatingadmissionpolicybinding", "hold")
+
+	t.Log("the command is run again")
 	labtest.Contains(t, "what it says", c.Rotate(), "Going on with the rotation")
 	labtest.Equal(t, "the former tokens", c.Exec(lab.Client, "sh", "-c", "grep -c ^ni1- *.former-tokens"), "1")
 	c.ForgetKubeconfig()
 	expectSecrets(c, names...)
-	c.On(lab.SameAddress, away)
 	c.WaitReady()
+	labtest.Equal(t, "the join tokens", c.Kubectl("-n", "kube-system", "get", "secrets", "--field-selector=type=bootstrap.kubernetes.io/token", "-o", "name"), "")
 	expectOneKey(t, c, away)
 	expectAllRefused(t, c, old, c.Nodes()...)
 }

@@ -118,7 +118,7 @@ func TestPeopleGetAndLoseAccess(t *testing.T) {
 			labtest.Contains(t, "what the card opens", open, want)
 		}
 		c.Off(worker)
-		c.WaitStatus("it is missed", func(s api.Status) error { return labtest.Same(c.Node(worker).Has("NodeSilent"), true) })
+		c.WaitStatus("it is missed", func(api.Status) error { return labtest.Same(c.Node(worker).Has("NodeSilent"), true) })
 		c.Nodeinit("node", "remove", worker, "--yes")
 		c.Eventually("the card opens nothing", func() error { return labtest.Same(strings.Join(opened(c, card, voters...), ","), "") })
 

@@ -87,7 +87,7 @@ func TestARotationEndsEveryOldCredentialAndNoPod(t *testing.T) {
 	pods, podsCA := podsOf(c), c.Kubectl("exec", "web", "--", "cat", account+"ca.crt")
 	offCard := onDiskOf(c, off, workerKeyringOf(c))
 	c.Off(off)
-	c.WaitStatus("it is missed", func(s api.Status) error { return labtest.Same(c.Node(off).Has("NodeSilent"), true) })
+	c.WaitStatus("it is missed", func(api.Status) error { return labtest.Same(c.Node(off).Has("NodeSilent"), true) })
 
 	_, err := c.TryNodeinit("rotate")
 	labtest.Fails(t, "a rotation that nobody agreed to", err, "Off: "+off)
