@@ -163,8 +163,8 @@ func checkUnits(t *testing.T, c *labtest.Cluster) {
 }
 
 func checkFormats(t *testing.T, c *labtest.Cluster) {
-	// Those folders hold other programs' formats, or nothing but room.
-	files := strings.Fields(c.Exec("n1", "find", "/var/lib/nodeinit", "-regextype", "egrep", "-type", "f", "-not", "-regex", ".*/(etcd|backups|etc|spare)/.*"))
+	// Those folders hold other programs' formats, lines that only people read, or nothing but room.
+	files := strings.Fields(c.Exec("n1", "find", "/var/lib/nodeinit", "-regextype", "egrep", "-type", "f", "-not", "-regex", ".*/(etcd|backups|etc|audit|spare)/.*"))
 	if len(files) < 5 {
 		t.Fatalf("the node stores only %v", files)
 	}
