@@ -140,8 +140,9 @@ func TestCardsOfTheLastReleaseThatDisagreeGiveAFirstRevisionThatChangesNothing(t
 	labtest.Contains(t, "what n2 runs with", c.Nodeinit("config", "show", "--machine", "n2"), `every: "off"`)
 	c.WaitCondition("n2", "SettingRefused", "backup differs")
 
-	c.Nodeinit("apply", "--yes")
-	c.WaitKubectl("attic,41,;,42,gpu;", nodes...)
+	// The zone was n1's own. The seed gives it to the cluster, and n2 has none of its own.
+	labtest.Contains(t, "the difference", c.Nodeinit("apply", "--yes"), "zone, everywhere:\n  + attic")
+	c.WaitKubectl("attic,41,;attic,42,gpu;", nodes...)
 	c.Eventually("the backups are settled", func() error { return labtest.Same(fmt.Sprint(c.Node("n2").Conditions), "[]") })
 }
 

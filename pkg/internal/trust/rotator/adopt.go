@@ -27,6 +27,7 @@ type own struct {
 
 // adopt returns the change by which the record comes up to the leader's own tokens. Those can be ahead of it after
 // a theft, when the voters change over without etcd, and after a restore, which must not bring old keys back.
+// A change that is full leaves the rest to the next.
 func adopt(r datastore.Registry, o own) datastore.Change {
 	trust := r.Trust
 	s, change := trust.Rotation, datastore.Change{Cluster: r.Cluster, Trust: &trust}
@@ -42,19 +43,23 @@ func adopt(r datastore.Registry, o own) datastore.Change {
 		trust.Rotation = s.Begin(o.Standing, awaited)
 	case len(o.stored.Confirmed) > 0 && s.Token != o.Token && trust.AfterTheft != o.Token && !restored:
 		kept := func(id cluster.NodeID) bool { return slices.Contains(o.stored.Confirmed, id) }
-		trust.Rotation, trust.AfterTheft = s.Begin(o.Standing, everyNode(r, kept)), o.Token
 		for _, record := range r.Nodes {
-			if !kept(record.ID) && record.Leaving == nil && len(change.Put) < mostRemovals {
+			if !kept(record.ID) && record.Leaving == nil {
 				record.Leaving = &datastore.Tombstone{ID: record.ID, Name: record.Name}
-				change.Put = append(change.Put, record)
+				if change.Put = append(change.Put, record); isFull(change) {
+					return change
+				}
 			}
 		}
+		trust.Rotation, trust.AfterTheft = s.Begin(o.Standing, everyNode(r, kept)), o.Token
 	case restored, o.Phase == pki.Alone && !o.founded && (s.Token == "" || o.ahead):
 		trust.Rotation = s.Begin(o.Standing, o.stored.Awaited)
 	}
 	trust.Restored = max(trust.Restored, o.restored)
 	return change
 }
+
+func isFull(change datastore.Change) bool { return len(change.Put) == mostRemovals }
 
 func everyNode(r datastore.Registry, kept func(cluster.NodeID) bool) wire.Awaited {
 	awaited := wire.Awaited{}

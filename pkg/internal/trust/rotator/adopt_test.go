@@ -3,6 +3,7 @@ package rotator
 import (
 	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -85,6 +86,27 @@ func TestATheftKeepsOnlyTheConfirmedNodesAndIsAdoptedOnce(t *testing.T) {
 	for _, r.Trust.Rotation = range []rotation.State{want, {Token: "t3", Count: 4, Step: rotation.Trust}} {
 		if change := adopt(r, o); change.Alters(r) {
 			t.Errorf("in %+v: got %+v, and %+v", r.Trust.Rotation, change.Trust.Rotation, change.Put)
+		}
+	}
+}
+
+// A thief can have joined more nodes than one transaction takes.
+func TestATheftRemovesEveryUnconfirmedNodeHoweverMany(t *testing.T) {
+	o := own{Standing: second(pki.Alone), stored: datadir.Tokens{Confirmed: []cluster.NodeID{"a", "b", "w"}}}
+	for _, planted := range []int{mostRemovals - 1, mostRemovals, 2*mostRemovals + 50} {
+		r := registryIn(rotation.State{})
+		for i := range planted {
+			r.Nodes = append(r.Nodes, datastore.NodeRecord{ID: cluster.NodeID(strconv.Itoa(i))})
+		}
+		for more := true; more; {
+			change := adopt(r, o)
+			if r, more = r.After(change), isFull(change); len(change.Put) > mostRemovals {
+				t.Fatalf("%d records in one change", len(change.Put))
+			}
+		}
+		staying := slices.DeleteFunc(r.Nodes, func(n datastore.NodeRecord) bool { return n.Leaving != nil })
+		if len(staying) != 3 || r.Trust.AfterTheft != "t2" {
+			t.Errorf("with %d planted, %d nodes stay, and the record has %+v", planted, len(staying), r.Trust)
 		}
 	}
 }

@@ -79,8 +79,12 @@ func (r *Rotator) begin(t *leader.Term) error {
 		o.restored = member.Rebirth.Epoch
 	}
 	sealed, err := r.Keys.SealFormer()
-	if err == nil {
-		err = t.Amend(func(now datastore.Registry) datastore.Change { return withFormer(now, adopt(now, o), sealed) })
+	for more := true; more && err == nil; {
+		err = t.Amend(func(now datastore.Registry) datastore.Change {
+			change := adopt(now, o)
+			more = isFull(change)
+			return withFormer(now, change, sealed)
+		})
 	}
 	return cmp.Or(err, r.recall(t))
 }
