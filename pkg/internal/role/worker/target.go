@@ -36,9 +36,9 @@ func balancerTarget(v view, seed config.Config, ca []byte) apiproxy.Target {
 			target.Servers = append(target.Servers, server)
 		}
 	}
-	// A forwarded port may be an edge node's only way.
-	if v.self.IsEdge() && v.contact.Leader.IsValid() {
-		target.Servers = append(target.Servers, netip.AddrPortFrom(v.contact.Leader, cluster.APIServerPort))
+	// A forwarded port may be an edge node's only way. It leads to an API server sooner than the node finds a new leader.
+	if v.self.IsEdge() && v.lastLeader.IsValid() {
+		target.Servers = append(target.Servers, netip.AddrPortFrom(v.lastLeader, cluster.APIServerPort))
 	}
 	return target
 }

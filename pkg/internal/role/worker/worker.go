@@ -86,6 +86,8 @@ type view struct {
 	link       network.Link
 	assignment wire.Assignment
 	contact    wire.Contact
+	// lastLeader outlasts the contact.
+	lastLeader netip.Addr
 	imported   bool
 	servers    []netip.AddrPort
 }
@@ -95,8 +97,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.credentials, _, _ = credentialsFile(w.Dir).Load() // Unreadable ones are replaced.
 	unreadySince := time.Now()
 	w.missingSince, w.startedAt = unreadySince, unreadySince
+	var v view
 	for {
-		var v view
 		var changes [9]<-chan struct{}
 		v.self, changes[0] = w.Self.Watch()
 		v.link, changes[1] = w.Link.Watch()
@@ -107,6 +109,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		_, changes[6] = w.Holdings.Watch()
 		_, changes[7] = w.DataChecked.Watch()
 		v.config, changes[8] = w.Config.Watch()
+		v.lastLeader = cmp.Or(v.contact.Leader, v.lastLeader)
 
 		ready, condition := w.converge(ctx, v)
 		if ctx.Err() != nil {

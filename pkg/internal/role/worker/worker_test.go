@@ -19,7 +19,7 @@ func TestTheBalancerGetsTheVotersInTheSeedsOrder(t *testing.T) {
 		{Node: "learner", Address: ip("192.0.2.3"), Learner: true},
 		{Node: "unplaced"},
 	}}}
-	v.self.ID, v.link.Address, v.contact.Leader = "self", netip.MustParsePrefix("192.0.2.9/24"), ip("203.0.113.1")
+	v.self.ID, v.link.Address, v.lastLeader = "self", netip.MustParsePrefix("192.0.2.9/24"), ip("203.0.113.1")
 	expect := func(seed config.Config, want string) {
 		t.Helper()
 		if target := balancerTarget(v, seed, []byte("ca")); fmt.Sprint(target.Preferred, target.Servers, target.InOrder) != want {
