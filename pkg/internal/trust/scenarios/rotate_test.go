@@ -105,7 +105,7 @@ func TestARotationEndsEveryOldCredentialAndNoPod(t *testing.T) {
 	labtest.Must(t, callsTheAPI(c, podsCA, c.Kubectl("exec", "web", "--", "cat", account+"token")))
 	labtest.Must(t, callsTheAPI(c, podsCA, c.Kubectl("get", "secret", "robot", "-o", "go-template={{.data.token | base64decode}}")))
 	labtest.Equal(t, "the CAs for aggregated APIs", strings.Count(c.Kubectl("-n", "kube-system", "get", "configmap", "extension-apiserver-authentication", "-o", "jsonpath={.data}"), "BEGIN"), 2)
-	c.Kubectl("get", "--raw", "/api/v1/nodes/"+edge+"/proxy/healthz")
+	c.WaitKubectl("ok", "get", "--raw", "/api/v1/nodes/"+edge+"/proxy/healthz") // Its tunnel follows the last change of leader.
 	c.Nodeinit("kubeconfig", "--user", "kim", "-o", "kim")
 	must(as(c, "kim", "get", "secrets"))
 	labtest.Contains(t, "a new card", c.Exec(lab.Client, "sh", "-c", "nodeinit seed build -o more 2>&1"), "join-only")

@@ -21,9 +21,11 @@ func TestAfterATheftNothingOldComesBack(t *testing.T) {
 	putSecret(c, "key")
 	c.Nodeinit("kubeconfig", "--user", "lee", "-o", "lee")
 	c.Nodeinit("backup", "-o", "old")
-	old, pods := append(everyCredential(c, "n1"), onDiskOf(c, "n5", keyringOf(c))...), podsOf(c)
+	// The key of the voter that will be off is not among them, since that is how it catches up.
+	stays := c.Status().Leader
+	old, pods := append(everyCredential(c, stays), onDiskOf(c, "n5", keyringOf(c))...), podsOf(c)
 	c.Nodeinit("access", "revoke", "lee")
-	away := c.Nodes("n4", "n5", c.Status().Leader)[0]
+	away := c.Nodes("n4", "n5", stays)[0]
 	c.Off("n5", away)
 	c.WaitStatus("it is missed", func(api.Status) error { return labtest.Same(c.Node("n5").Has("NodeSilent"), true) })
 	c.Nodeinit("node", "remove", "n5", "--yes")
