@@ -141,7 +141,7 @@ func TestCardsOfTheLastReleaseThatDisagreeGiveAFirstRevisionThatChangesNothing(t
 	c.WaitCondition("n2", "SettingRefused", "backup differs")
 
 	// The zone was n1's own. The seed gives it to the cluster, and n2 has none of its own.
-	labtest.Contains(t, "the difference", c.Nodeinit("apply", "--yes"), "zone, everywhere:\n  + attic")
+	labtest.Contains(t, "the difference", c.Nodeinit("apply", "--yes"), "zone, on n2:\n  + attic")
 	c.WaitKubectl("attic,41,;attic,42,gpu;", nodes...)
 	c.Eventually("the backups are settled", func() error { return labtest.Same(fmt.Sprint(c.Node("n2").Conditions), "[]") })
 }
