@@ -11,6 +11,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/audit"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/dns"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/failover"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/manifests"
@@ -46,6 +47,7 @@ var addons = []addon.Addon{
 	manifests.Addon,
 	scrape.Addon,
 	tolerations.Addon,
+	failover.Addon,
 }
 
 // AddonOptions is what the daemon tells the add-on controllers, as the paths of two files.

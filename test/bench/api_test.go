@@ -88,11 +88,15 @@ func (a apiClient) nodesReady(ctx context.Context, want int) error {
 func (a apiClient) podsReady(ctx context.Context) error {
 	pods, err := list[corev1.PodList](ctx, a, "/api/v1/pods")
 	for _, pod := range pods.Items {
-		if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}) {
+		if !isReady(pod) {
 			return fmt.Errorf("the pod %s is not ready: %+v", pod.Name, pod.Status)
 		}
 	}
 	return err
+}
+
+func isReady(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }

@@ -25,6 +25,8 @@ var (
 	formation          = figure{name: "formation", unit: "s", atMost: 0.4}
 	vipFailover        = figure{name: "vipFailover", unit: "s", atMost: 0.6}
 	firstWrite         = figure{name: "firstWrite", unit: "s"}
+	serviceFailover    = figure{name: "serviceFailover", unit: "s"}
+	podFailover        = figure{name: "podFailover", unit: "s", atMost: 0.1}
 	writeThroughput    = figure{name: "writeThroughput", unit: "writes/s", atLeast: 0.95}
 	controlPlaneMemory = figure{name: "controlPlaneMemory", unit: "MB", atMost: 0.75}
 	workerMemory       = figure{name: "workerMemory", unit: "MB", atMost: 0.75}
@@ -34,7 +36,7 @@ var (
 	idleElections      = figure{name: "idleElections", unit: "count"}
 
 	compared = []figure{
-		formation, vipFailover, firstWrite, writeThroughput,
+		formation, vipFailover, firstWrite, serviceFailover, podFailover, writeThroughput,
 		controlPlaneMemory, workerMemory, controlPlaneAnon, workerAnon, idleWrites, idleElections,
 	}
 )

@@ -100,7 +100,7 @@ func stillThere(registry datastore.Registry, gone *datastore.NodeRecord) *datast
 func (t *Term) isLive(ctx context.Context, node datastore.NodeRecord) (bool, error) {
 	asked := time.Now()
 	for time.Since(asked) < wire.CheckInHold+time.Second {
-		heard := t.heardAt(node.ID)
+		heard := t.HeardAt(node.ID)
 		if heard.After(asked) {
 			return true, nil
 		}

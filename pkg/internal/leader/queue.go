@@ -161,7 +161,7 @@ func (t *Term) queueNodes(ctx context.Context, current snapshot) (nodes []nodeop
 		nodes = append(nodes, nodeop.Node{
 			ID: seen.ID, Name: seen.Name, MayVote: seen.Full && seen.Fitness.Role.MayVote(), Boot: seen.Boot,
 			// A new leader has yet to hear the others, and must not take that for their silence.
-			Live:      time.Since(t.heardAt(seen.ID)) <= wire.SilentAfter,
+			Live:      time.Since(t.HeardAt(seen.ID)) <= wire.SilentAfter,
 			Ready:     seen.Ready && (seen.LocalMember.PeerName == "" || seen.APIReady),
 			Upgrading: current.registry.Cluster.Rollout.UpgradeOf(seen.ID).Stage == rollout.Boot, Leaving: record.Leaving != nil,
 		})

@@ -187,8 +187,8 @@ func (t *Term) note(a admission.Arrival) {
 	}
 }
 
-// heardAt returns when a node last checked in, or when the term began if it has not.
-func (t *Term) heardAt(id cluster.NodeID) time.Time {
+// HeardAt returns when a node last checked in, or when the term began if it has not.
+func (t *Term) HeardAt(id cluster.NodeID) time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if last, known := t.present[id]; known {
