@@ -42,7 +42,7 @@ func TestDiagnosisWorksWhileEtcdAndKubernetesAreDown(t *testing.T) {
 	followed := c.Background("nodeinit", "logs", "n1", "--follow", "--lines", "1")
 	c.WaitExec(lab.Client, "test -s "+followed)
 	c.ExecInput("n1", "leak "+string(config.Token)+" and "+password, "systemd-cat")
-	c.WaitExec(lab.Client, `grep -F 'leak [redacted] and [redacted]' `+followed)
+	c.WaitExec(lab.Client, `grep -F 'leak ni1-[redacted] and [redacted]' `+followed)
 
 	labtest.Contains(t, "the daemon's log", c.Nodeinit("logs", "n1", "nodeinit"), "code=NoQuorum")
 	labtest.Contains(t, "etcd's log", c.Nodeinit("logs", c.Machine("n1").Address.String(), "etcd"), "nodeinit-etcd.service")
@@ -62,7 +62,7 @@ func TestDiagnosisWorksWhileEtcdAndKubernetesAreDown(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "support.zip")
 	c.Nodeinit("support", "-o", path)
 	bundle := unzip(t, path)
-	for _, want := range []string{`"NodeSilent"`, "leak [redacted]", "MemTotal", "kubelet.service", "incomplete: "} {
+	for _, want := range []string{`"NodeSilent"`, "leak ni1-[redacted]", "MemTotal", "kubelet.service", "incomplete: "} {
 		labtest.Contains(t, "the bundle", bundle, want)
 	}
 	if strings.Contains(bundle, string(config.Token)[4:30]) || strings.Contains(bundle, password) || strings.Contains(bundle, "PRIVATE KEY") {

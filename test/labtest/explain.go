@@ -20,7 +20,7 @@ import (
 func (c *Cluster) WaitExplained(machine, code, text string) {
 	c.t.Helper()
 	m := c.Machine(machine)
-	notice := regexp.MustCompile(`name: .+\naddress: .+\nphase: .+\n(?:\n.+\n  .+\n)*\n` + code + `: .*` + regexp.QuoteMeta(text) + `.*\n  \w`)
+	notice := regexp.MustCompile(`name: .+\naddress: .+\nphase: .+\n(?:\n.+\n  .+\n)*\n` + code + `: .*` + regexp.QuoteMeta(text) + `.*\n  \S`)
 	c.Eventually(fmt.Sprintf("the console of %s shows %s: %s", machine, code, text), func() error {
 		console, err := os.ReadFile(m.Console)
 		if err == nil && !notice.MatchString(strings.ReplaceAll(string(console), "\r", "")) {
