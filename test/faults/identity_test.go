@@ -66,7 +66,7 @@ func TestCopiesAndNamesakesAreDistinctNodes(t *testing.T) {
 
 	t.Log("a card moved to a new board keeps its name, and earns its vote again")
 	c.Off("n2", copied)
-	board := c.Add("1", labtest.LeaveOff())[0]
+	board := c.Add("1", namesake(t, c, "n2"), labtest.LeaveOff())[0]
 	copyDisk(t, c.Machine("n2").Disk, c.Machine(board).Disk)
 	c.On(lab.SameAddress, board)
 	waitNewSeat(t, c, board, seat)
@@ -88,7 +88,9 @@ func TestStaleDiskOfTheFirstVoterNeverWins(t *testing.T) {
 	// It takes itself for the only voter, and is given the time to lead before the real ones have a quorum.
 	c.Off(c.Nodes()...)
 	copyDisk(t, stale, c.Machine("n1").Disk)
-	c.On(lab.SameAddress, "n1", "n2")
+	c.On(lab.SameAddress, "n1")
+	c.WaitExec("n1", "ip address | grep "+lab.VIP)
+	c.On(lab.SameAddress, "n2")
 	c.WaitCondition("n1", "EtcdFailing", "n2 has seen a later state")
 	c.WaitCondition("n2", "NoQuorum", "n3")
 	c.WaitExec("n1", "! systemctl is-active nodeinit-etcd && ! ip address | grep "+lab.VIP)
