@@ -60,7 +60,8 @@ func TestANodeIsRenamedAndAllAreShutDownWithNothingLost(t *testing.T) {
 	mustOperate(t, c, "node", "rename", "n4", "cellar", "--yes")
 	expectLog(1)
 	c.ExpectNodes("cellar", "n1", "n2", "n3")
-	labtest.Equal(t, "its name, taint and conditions", c.Exec("n4", "hostname")+c.Kubectl("get", "node", "cellar", "-o", "jsonpath= {.spec.taints[*].key}")+fmt.Sprint(c.Node("cellar").Conditions), "cellarmine[]")
+	c.WaitKubectl("mine", "get", "node", "cellar", "-o", "jsonpath={.spec.taints[*].key}") // Kubernetes takes its own off every 5 s.
+	labtest.Equal(t, "its name and conditions", c.Exec("n4", "hostname")+fmt.Sprint(c.Node("cellar").Conditions), "cellar[]")
 	c.WaitExec(lab.Client, "nodeinit volume list | grep 'default/photos.*cellar.*in-use'")
 
 	mustOperate(t, c, "node", "shutdown", "cellar", "--yes")
