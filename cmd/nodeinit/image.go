@@ -19,7 +19,7 @@ import (
 
 func newImageCommand() *cobra.Command {
 	return newGroupCommand("image", "Put container images on the nodes",
-		newImagePullCommand(), newImageImportCommand(), newImageRemoveCommand(), newImagePlatformsCommand())
+		newImageListCommand(), newImagePullCommand(), newImageImportCommand(), newImageRemoveCommand(), newImagePlatformsCommand())
 }
 
 // imageArgument refuses what is not an image's name before any node is asked.
@@ -59,7 +59,7 @@ func newImageImportCommand() *cobra.Command {
 		Use:   "import FILE",
 		Short: "Load an OCI or Docker archive on every node",
 		Long: "Load an OCI archive, or the output of `docker save`, on every node. It may be compressed with gzip or zstd. " +
-			"Each node takes its own platform, and keeps it until `nodeinit image remove`.",
+			"Each node takes its own platform, and keeps it until `nodeinit image remove`. Nodes that come later fetch it from the others.",
 		Example: "  docker save -o app.tar registry.example.net/app:1\n  nodeinit image import app.tar --seed ./home",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -150,7 +150,16 @@ func newImageRemoveCommand() *cobra.Command {
 		Example: "  nodeinit image remove registry.example.net/app:1 --seed ./home",
 		Args:    imageArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			_, err := onEveryNode(cmd, where, func(ctx context.Context, client *api.Client, host string, _ func(api.Progress)) (bool, error) {
+			c, err := where.connect(cmd.Context())
+			if err == nil {
+				_, err = askLeader(cmd.Context(), &c, func(ctx context.Context, leader string) (none struct{}, _ error) {
+					return none, c.ForgetImage(ctx, leader, args[0])
+				})
+			}
+			if err != nil {
+				return err
+			}
+			_, err = onEveryNode(cmd, where, func(ctx context.Context, client *api.Client, host string, _ func(api.Progress)) (bool, error) {
 				return client.RemoveImage(ctx, host, args[0])
 			}, func(had bool) []string {
 				return []string{map[bool]string{true: "removed", false: "did not have it"}[had]}

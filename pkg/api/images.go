@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/images/tarball"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
@@ -54,6 +55,35 @@ func CheckImageArchive(file io.ReaderAt, size int64) (named bool, _ error) {
 // RemoveImage takes an image from the node at host, and reports whether it had it.
 func (c *Client) RemoveImage(ctx context.Context, host, image string) (bool, error) {
 	return imageTask[bool](ctx, c, host, wire.RouteRemoveImage, image, nil)
+}
+
+// ForgetImage tells the leader at host that an import is removed, so that no node fetches it again, and those that are off drop it later.
+func (c *Client) ForgetImage(ctx context.Context, host, image string) error {
+	return c.order(host, func() error {
+		_, err := rpc.Trusted(rpc.Post[struct{}](ctx, c.peer, host, wire.RouteRecordImage, wire.ImageRecord{Name: image, Removed: max(1, time.Now().Unix())}))
+		if rpc.IsUnknownRoute(err) {
+			return nil // That release keeps no record.
+		}
+		return err
+	})
+}
+
+// ListedImage is one content of one name.
+type ListedImage struct {
+	Name     string `json:"name"`
+	Digest   string `json:"digest"`
+	Imported bool   `json:"imported"`
+	// Nodes are those that answer and have it.
+	Nodes []string `json:"nodes"`
+}
+
+// Images asks the leader at host which images are where.
+func (c *Client) Images(ctx context.Context, host string) (images []ListedImage, _ error) {
+	err := c.order(host, func() (err error) {
+		images, err = rpc.Trusted(rpc.Get[[]ListedImage](ctx, c.peer, host, wire.RouteListImages))
+		return err
+	})
+	return images, err
 }
 
 // ImagePlatforms asks the node at host what an image is built for. It answers

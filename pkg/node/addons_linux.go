@@ -13,6 +13,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/dns"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/failover"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/imageshare"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/manifests"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/metricsapi"
@@ -47,6 +48,7 @@ var addons = []addon.Addon{
 	manifests.Addon,
 	scrape.Addon,
 	tolerations.Addon,
+	imageshare.Addon,
 	failover.Addon,
 }
 

@@ -162,7 +162,7 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 		Self:    d.self, Assignment: &d.assignment, Contact: &d.contact, Surroundings: &d.surroundings, Reached: &d.reached,
 	}
 	forAddons := &addon.Node{
-		Dir: home.NodeDir(), Version: d.version, Config: &d.configured.config, Keys: d.keys, Client: d.client, Units: &d.units, Board: &d.board,
+		Dir: home.NodeDir(), Version: d.version, Config: &d.configured.config, Keys: d.keys, Client: d.client, Units: &d.units, Board: &d.board, Images: &d.library,
 		Self: d.self, Link: &d.link, Assignment: &d.assignment, Contact: &d.contact, Kubernetes: &d.node,
 		ServiceAddresses: &d.serviceAddresses, DataChecked: &d.dataChecked, SetVolumes: d.report.SetVolumes, SetWitness: d.report.SetWitness,
 	}
@@ -315,7 +315,9 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	d.keeper.RunsWith = []func(pki.Standing) bool{member.RunsWith, components.RunsWith}
 	d.guardAccess(server, store)
 	d.coordinate(server, store)
-	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin, FoundingToken: &foundingToken}, server, components)
+	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{
+		Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin, FoundingToken: &foundingToken, SharedImages: new(watch.Value[[]wire.SharedImage]),
+	}, server, components)
 	return append(ofAddons,
 		member,
 		founder,

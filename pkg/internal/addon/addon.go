@@ -4,6 +4,7 @@ package addon
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/images"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/managed"
@@ -73,6 +75,7 @@ type Node struct {
 	Client     *rpc.Client
 	Units      *units.Manager
 	Board      *health.Board
+	Images     *images.Library
 	Self       watch.View[wire.Report]
 	Link       watch.View[network.Link]
 	Assignment watch.View[wire.Assignment]
@@ -99,4 +102,23 @@ type ControlPlane struct {
 	Admin watch.View[kube.Access]
 	// FoundingToken is a secret that all voters have and that no rotation changes, for a salt. It is set before Admin is.
 	FoundingToken watch.View[string]
+
+	// SharedImages are the images that nodes can get from each other. One add-on writes it, on the leader; elsewhere it is nil.
+	SharedImages *watch.Value[[]wire.SharedImage]
+}
+
+// API returns a client of the node's own API server.
+func (p *ControlPlane) API(session *kube.Session) (*kube.Client, error) {
+	access := p.Admin.Get()
+	if access.Server == "" {
+		return nil, errors.New("this node's API server is not ready")
+	}
+	return session.Client(access)
+}
+
+// ClientFor returns the leader's way to one node, which may be an edge node. No other machine at that address is answered.
+func (p *ControlPlane) ClientFor(node cluster.NodeID) *rpc.Client {
+	client := p.Client.Only(node)
+	client.SetLeader(datastore.Local().String())
+	return client
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
 	ctrimages "github.com/containerd/containerd/v2/core/images"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // The sources of pinned images, beside the folder of the system images.
@@ -31,11 +33,26 @@ type Library struct {
 	Registry *registry.Client
 	// Holdings is the result of Run. It is nil until containerd has been read.
 	Holdings *watch.Value[platform.Holdings]
+	// Cluster is set before anything runs, by the add-on that shares images.
+	Cluster Cluster
 
+	held watch.Value[[]wire.HeldImage]
 	// changes counts what the library itself has done.
 	changes watch.Value[uint64]
 	// importing is held because containerd's importer names its writes after the archive's files.
 	importing sync.Mutex
+	// importedAt has the times of this run's imports, by name.
+	importedAt sync.Map
+}
+
+// Held has the same images as Holdings, in the order of their names.
+func (l *Library) Held() watch.View[[]wire.HeldImage] { return &l.held }
+
+// ImportedAt returns when an archive last brought an image. It is zero if that was before the daemon started.
+func (l *Library) ImportedAt(name string) time.Time {
+	stored, _ := l.importedAt.Load(name)
+	at, _ := stored.(time.Time)
+	return at
 }
 
 // Result is what became of one image on this node.

@@ -22,6 +22,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 	"github.com/nodeinit/nodeinit/test/registrytest"
 )
 
@@ -54,14 +55,15 @@ func TestAPullTakesTheNodesOwnPlatformOrSaysWhyNot(t *testing.T) {
 	} {
 		f := newFixture(t)
 		f.as(t, "linux/arm", "", func(ctx context.Context, s store) {
-			result, err := s.pull(ctx, clientFor(server), server.Host+"/app:"+tag, new(watch.Value[rpc.Progress]))
+			result, err := s.pull(ctx, clientFor(server), &peers{}, server.Host+"/app:"+tag, new(watch.Value[rpc.Progress]))
 			if err != nil || result.Platform+result.Skipped != want {
 				t.Errorf("%s: got %+v, %v", tag, result, err)
 			}
 			if _, err := f.client.ContentStore().Info(ctx, digest.FromBytes(registrytest.Layer(t, "platform", []byte("linux/arm64")))); err == nil {
 				t.Errorf("%s: the arm64 layer was fetched", tag)
 			}
-			holdings, _, err := s.holdings(ctx, nil)
+			records, err := s.list(ctx)
+			holdings, _ := s.holdings(ctx, records, nil)
 			if taken := result.Skipped == ""; err != nil || taken != (f.differ.synced == 1) || taken != slices.Contains(holdings[result.Name], "linux/arm64") {
 				t.Errorf("%s: unpacked as %+v, and holds %v, %v", tag, f.differ, holdings, err)
 			}
@@ -97,7 +99,7 @@ func TestAPullResumesAndRefetchesWhatCameWrong(t *testing.T) {
 		must(t, server.Push(t.Context(), "app:1", registrytest.Image(t, "linux/arm64", large)))
 		newFixture(t).as(t, "linux/arm64", "", func(ctx context.Context, s store) {
 			var progress watch.Value[rpc.Progress]
-			if _, err := s.pull(ctx, clientFor(server), server.Host+"/app:1", &progress); err != nil {
+			if _, err := s.pull(ctx, clientFor(server), &peers{}, server.Host+"/app:1", &progress); err != nil {
 				t.Errorf("%s: %v", fault, err)
 			}
 			if p := progress.Get(); p.Done != p.Total || p.Total < int64(len(large)) || requests.Load() != 2 || (resumed.Load() == 1) != (fault == "cut off") {
@@ -152,7 +154,7 @@ func TestWhatAnImportMakesOfAnArchive(t *testing.T) {
 			index, err := s.ingest(ctx, bytes.NewReader(test.archive), 1<<30)
 			var results []Result
 			if err == nil {
-				results, err = s.adopt(ctx, index, test.rename)
+				results, err = s.adopt(ctx, index, test.rename, func(wire.ImageRecord) error { return nil })
 			}
 			if err != nil {
 				got = err.Error()

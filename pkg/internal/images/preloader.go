@@ -12,6 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 )
 
@@ -90,7 +91,14 @@ func (p *Preloader) preload(ctx context.Context, s store, name string) (Result, 
 		if _, err := usersName(name); err != nil {
 			return Result{}, err
 		}
-		return s.pull(ctx, p.Library.Registry, name, new(watch.Value[rpc.Progress]))
+		near := p.Library.peersFor(ctx, s, name)
+		result, err := s.pull(ctx, p.Library.Registry, near, name, new(watch.Value[rpc.Progress]))
+		if err != nil && !registry.IsRefusal(err) {
+			if recorded, failure := p.Library.ensureRecorded(ctx, s, name, near); recorded && failure == nil {
+				return Result{}, nil
+			}
+		}
+		return result, err
 	}
 	if err == nil && record.Labels[pinnedLabel] == "" {
 		err = s.name(ctx, name, record.Target)

@@ -35,16 +35,19 @@ func (l *Library) Pull(ctx context.Context, image string, progress *watch.Value[
 		return result, err
 	}
 	err = l.with(ctx, "", func(ctx context.Context, s store) (err error) {
-		result, err = s.pull(ctx, l.Registry, name, progress)
+		if s.hasImport(ctx, name) {
+			return fmt.Errorf("%s was imported, and stays as it is: run `nodeinit image remove` first", name)
+		}
+		result, err = s.pull(ctx, l.Registry, l.peersFor(ctx, s, name), name, progress)
 		return err
 	})
 	return result, err
 }
 
 // pull keeps what an attempt has fetched for the next, by the caller's lease.
-func (s store) pull(ctx context.Context, from *registry.Client, name string, progress *watch.Value[rpc.Progress]) (Result, error) {
+func (s store) pull(ctx context.Context, from *registry.Client, near *peers, name string, progress *watch.Value[rpc.Progress]) (Result, error) {
 	for attempt, pause := 1, firstPullRetry; ; attempt, pause = attempt+1, 2*pause {
-		target, err := s.pullOnce(ctx, from, name, progress)
+		target, err := s.pullOnce(ctx, from, near, name, progress)
 		_, mismatch := errors.AsType[*platform.Mismatch](err)
 		if err == nil || mismatch || registry.IsFinal(err) || attempt == pullAttempts {
 			return s.resultOf(ctx, name, target, err)
@@ -58,13 +61,16 @@ func (s store) pull(ctx context.Context, from *registry.Client, name string, pro
 	}
 }
 
-func (s store) pullOnce(ctx context.Context, from *registry.Client, name string, progress *watch.Value[rpc.Progress]) (ocispec.Descriptor, error) {
+func (s store) pullOnce(ctx context.Context, from *registry.Client, near *peers, name string, progress *watch.Value[rpc.Progress]) (ocispec.Descriptor, error) {
 	image, err := from.Resolve(ctx, name, registry.Login{})
 	if err != nil {
 		return image.Target, err
 	}
-	d := &download{into: s.client.ContentStore(), from: image.Fetcher, progress: progress, sizes: map[digest.Digest]int64{}}
-	return image.Target, s.ensure(ctx, name, image.Target, d.fetch)
+	d := newDownload(s, image, progress)
+	return image.Target, s.ensure(ctx, name, image.Target, func(ctx context.Context, blob ocispec.Descriptor) error {
+		_ = near.fetch(ctx, blob) // The download passes over what that has stored, and fetches the rest.
+		return d.fetch(ctx, blob)
+	})
 }
 
 // download is one attempt to fetch an image, a blob at a time.
@@ -75,6 +81,10 @@ type download struct {
 	// sizes are of the layers that are still to come.
 	sizes       map[digest.Digest]int64
 	done, total int64
+}
+
+func newDownload(s store, image registry.Image, progress *watch.Value[rpc.Progress]) *download {
+	return &download{into: s.client.ContentStore(), from: image.Fetcher, progress: progress, sizes: map[digest.Digest]int64{}}
 }
 
 func (d *download) fetch(ctx context.Context, blob ocispec.Descriptor) error {

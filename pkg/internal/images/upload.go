@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/containerd/containerd/v2/core/content"
 	ctrimages "github.com/containerd/containerd/v2/core/images"
@@ -21,6 +22,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/images/tarball"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/host"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // Import takes this node's platform of each image in an OCI or Docker archive, which may be compressed.
@@ -35,10 +37,21 @@ func (l *Library) Import(ctx context.Context, upload io.Reader, name string, pro
 			return err
 		}
 		progress.Update(func(p *rpc.Progress) { p.Note = noteUnpacking })
-		results, err = s.adopt(ctx, index, name)
+		results, err = s.adopt(ctx, index, name, func(record wire.ImageRecord) error { return l.record(ctx, record) })
 		return err
 	})
 	return results, err
+}
+
+func (l *Library) record(ctx context.Context, record wire.ImageRecord) error {
+	l.importedAt.Store(record.Name, time.Now())
+	if l.Cluster == nil {
+		return nil
+	}
+	if err := l.Cluster.Record(ctx, record); err != nil {
+		return fmt.Errorf("it is stored, but the leader could not be told: %w", err)
+	}
+	return nil
 }
 
 // room returns how many bytes an import may take, which leaves some for the node's work.
@@ -93,8 +106,8 @@ func (s store) ingest(ctx context.Context, upload io.Reader, room int64) (index 
 	return index, err
 }
 
-// adopt names the images of an ingested archive.
-func (s store) adopt(ctx context.Context, index ocispec.Index, rename string) ([]Result, error) {
+// adopt names the images of an ingested archive, and records what each name stands for on every platform.
+func (s store) adopt(ctx context.Context, index ocispec.Index, rename string, record func(wire.ImageRecord) error) ([]Result, error) {
 	named, err := byName(index)
 	switch {
 	case err != nil:
@@ -117,8 +130,12 @@ func (s store) adopt(ctx context.Context, index ocispec.Index, rename string) ([
 	}
 	var results []Result
 	for _, name := range names {
-		target, err := s.adoptOne(ctx, name, named[name])
+		imported := wire.ImageRecord{Name: name, Imported: true, Targets: map[platform.Platform]ocispec.Descriptor{}}
+		target, err := s.adoptOne(ctx, name, named[name], imported.Targets)
 		result, err := s.resultOf(ctx, name, target, err)
+		if err == nil && len(imported.Targets) > 0 {
+			err = record(imported)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -127,7 +144,8 @@ func (s store) adopt(ctx context.Context, index ocispec.Index, rename string) ([
 	return results, nil
 }
 
-func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.Descriptor) (ocispec.Descriptor, error) {
+// adoptOne also fills in the target that each kind of node takes.
+func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.Descriptor, targets map[platform.Platform]ocispec.Descriptor) (ocispec.Descriptor, error) {
 	blobs := s.client.ContentStore()
 	present := func(ctx context.Context, blob ocispec.Descriptor) error {
 		_, err := blobs.Info(ctx, blob.Digest)
@@ -157,8 +175,13 @@ func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.D
 			saved = append(saved, listed...)
 		}
 	}
-	target, found := best(candidates, s.node)
-	if !found || s.node.Check(name, saved) != nil {
+	for _, node := range platform.Ours {
+		if target, found := best(candidates, node); found && node.Check(name, saved) == nil {
+			targets[node] = Plain(target)
+		}
+	}
+	target, found := targets[s.node]
+	if !found {
 		return candidates[0], &platform.Mismatch{Image: name, Has: saved, Node: s.node}
 	}
 	return target, s.ensure(ctx, name, target, present)

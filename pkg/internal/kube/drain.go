@@ -40,9 +40,7 @@ func (c *Client) Dismiss(ctx context.Context, name string, drain bool) error {
 	if err != nil {
 		return ignoreNotFound(err)
 	}
-	if drain && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown
-	}) {
+	if ready := ReadyCondition(node).Status; drain && (ready == corev1.ConditionTrue || ready == corev1.ConditionFalse) {
 		began := time.Now()
 		for obstacle := c.DrainForRemoval(ctx, name); obstacle != nil; obstacle = c.DrainForRemoval(ctx, name) {
 			if time.Since(began) > nodeop.DrainTimeout || !watch.Wait(ctx, time.Second) {

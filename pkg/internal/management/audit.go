@@ -18,6 +18,7 @@ import (
 // routine are the calls by which nodes keep the cluster going, and questions that are sent as a POST.
 var routine = []string{
 	wire.RouteCheckIn, wire.RouteCredentials, wire.RouteCard, wire.RouteSyncVolumes, wire.RouteTokens, wire.RouteRemember, wire.RouteImagePlatforms,
+	wire.RouteSyncImages,
 }
 
 // audited logs each order, and each backup that is given out. So a new route is logged unless it is listed as routine.

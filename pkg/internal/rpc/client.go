@@ -160,13 +160,19 @@ func Upload[Out any](ctx context.Context, c *Client, host, route string, file io
 
 // Download copies what a route answers.
 func (c *Client) Download(ctx context.Context, host, route string, to io.Writer) error {
-	response, _, err := c.open(ctx, http.MethodGet, host, route, nil)
+	response, err := c.Open(ctx, host, route)
 	if err != nil {
 		return err
 	}
 	defer response.Close()
 	_, err = io.Copy(to, response)
 	return plainError(err)
+}
+
+// Open returns what a route answers, as it comes.
+func (c *Client) Open(ctx context.Context, host, route string) (io.ReadCloser, error) {
+	response, _, err := c.open(ctx, http.MethodGet, host, route, nil)
+	return response, err
 }
 
 func (c *Client) open(ctx context.Context, method, host, route string, body io.Reader) (io.ReadCloser, Caller, error) {

@@ -148,6 +148,12 @@ func FullOnly(keys *pki.Keyring, next http.Handler) http.HandlerFunc {
 	}
 }
 
+// IsUnknownRoute is true of the answer that an earlier release gives to a call that is new.
+func IsUnknownRoute(err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	return refused && refusal.Status == http.StatusNotFound && refusal.Code == ""
+}
+
 // BadRequest refuses a message that will never succeed.
 func BadRequest(format string, args ...any) error {
 	return &Refusal{Status: http.StatusBadRequest, Reason: fmt.Sprintf(format, args...)}

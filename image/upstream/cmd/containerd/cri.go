@@ -30,7 +30,7 @@ func adjustCRI() {
 			fields := reflect.Indirect(reflect.ValueOf(server))
 			runtimeService := fields.FieldByName("RuntimeServiceServer").Addr().Interface().(*cri.RuntimeServiceServer)
 			imageService := fields.FieldByName("ImageServiceServer").Addr().Interface().(*cri.ImageServiceServer)
-			p := &pulls{ImageServiceServer: *imageService, puller: images.(puller)}
+			p := &pulls{ImageServiceServer: *imageService, puller: images.(puller), socket: prefetchSocket}
 			*runtimeService, *imageService = confinement{*runtimeService}, p
 
 			config, err := json.Marshal(ic.Plugins().Get(plugins.CRIServicePlugin, "images").Config)

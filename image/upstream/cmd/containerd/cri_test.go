@@ -26,6 +26,8 @@ func (c challenges) PullImage(_ context.Context, _ string, login func(string) (s
 	return "", nil
 }
 
+func (challenges) UpdateImage(context.Context, string) error { return nil }
+
 func TestAPullSecretGoesOnlyToItsRegistry(t *testing.T) {
 	for image, want := range map[string]challenges{
 		"nginx":                  {"registry-1.docker.io": "the pod's", "mirror.test": "the mirror's", "open-mirror.test": ""},

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command containerd is upstream's daemon, with a small and bounded share of the disk space that is reserved for etcd.
-// It also keeps pull secrets and the proxy's login from those that they are not for.
+// It also asks other nodes for images first, and keeps pull secrets and the proxy's login from those that they are not for.
 package main
 
 import (

@@ -13,10 +13,8 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
-	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
-	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"
@@ -30,7 +28,7 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	var ofStart kube.Session
 	unplugged := func() bool { return plane.Self.Get().Has(health.NoAddress) }
 	start := &startingLine{contact: plane.Contact, unplugged: unplugged, leases: func(ctx context.Context) (map[string]string, error) {
-		client, err := connect(&ofStart, plane.Admin)
+		client, err := plane.API(&ofStart)
 		if err != nil {
 			return nil, err
 		}
@@ -39,20 +37,12 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	duty := func(ctx context.Context, t *leader.Term) error {
 		var session kube.Session
 		w := watcher{machines: func() []machine { return machinesOf(t.Registry(), t.HeardAt) }, knock: knock, wasUp: start.wasUp, connect: func() (kubernetes, error) {
-			client, err := connect(&session, plane.Admin)
-			return mover{client, registry.SettingsOf(plane.Config.Get())}, err
+			client, err := plane.API(&session)
+			return mover{client, plane.Images.Registry, plane.SharedImages}, err
 		}}
 		return w.run(ctx)
 	}
 	return addon.Parts{Runners: []addon.Runner{start}, Leader: leader.Hooks{Duty: duty}}
-}
-
-func connect(session *kube.Session, admin watch.View[kube.Access]) (*kube.Client, error) {
-	access := admin.Get()
-	if access.Server == "" {
-		return nil, errors.New("this node's API server is not ready")
-	}
-	return session.Client(access)
 }
 
 // machinesOf leaves out those whose silence is no news: edge nodes, and any that was told to go down.

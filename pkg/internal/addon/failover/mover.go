@@ -11,8 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/registry"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // goneReason is that of the Node's condition Ready, by which the next leader knows it.
@@ -24,7 +26,8 @@ const atOnce = 32
 // mover is the real Kubernetes.
 type mover struct {
 	client     *kube.Client
-	registries registry.Settings
+	registries *registry.Client
+	shared     watch.View[[]wire.SharedImage]
 }
 
 func (m mover) sight(ctx context.Context, name string) (sighting, error) {
@@ -58,16 +61,16 @@ func (m mover) move(ctx context.Context, node string, silent []string) error {
 	if err != nil {
 		return err
 	}
-	images := registry.NewClient(m.registries)
+	images := imagesAtHand(nodes, m.shared.Get(), silent)
 	var moves errgroup.Group
 	moves.SetLimit(atOnce)
 	for _, pod := range pods {
-		moves.Go(func() error { return m.movePod(ctx, images, pod, homesFor(pod, nodes, silent)) })
+		moves.Go(func() error { return m.movePod(ctx, images, pod, kube.HomesFor(pod, nodes, silent)) })
 	}
 	return moves.Wait()
 }
 
-func (m mover) movePod(ctx context.Context, images *registry.Client, pod corev1.Pod, homes []corev1.Node) error {
+func (m mover) movePod(ctx context.Context, images atHand, pod corev1.Pod, homes []corev1.Node) error {
 	template, err := m.client.ReplicaTemplate(ctx, pod.Namespace, metav1.GetControllerOf(&pod))
 	if err != nil {
 		return err

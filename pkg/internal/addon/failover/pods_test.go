@@ -8,6 +8,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 func parse[T any](t *testing.T, text string) (parsed T) {
@@ -67,7 +69,7 @@ func TestWhichNodesAdmitAPod(t *testing.T) {
 		"affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [shy]}]}]}}}": "shy",
 	} {
 		var got []string
-		for _, node := range homesFor(corev1.Pod{Spec: parse[corev1.PodSpec](t, spec)}, nodes, []string{"gone"}) {
+		for _, node := range kube.HomesFor(corev1.Pod{Spec: parse[corev1.PodSpec](t, spec)}, nodes, []string{"gone"}) {
 			got = append(got, node.Name)
 		}
 		if strings.Join(got, " ") != want {
@@ -76,23 +78,37 @@ func TestWhichNodesAdmitAPod(t *testing.T) {
 	}
 }
 
-func TestAnImageIsToBePulledUnlessEveryHomeHasIt(t *testing.T) {
-	homes := make([]corev1.Node, 2)
+func TestAnImageNeedsItsRegistryUnlessEveryHomeHasItOrCanGetIt(t *testing.T) {
+	nodes := parse[[]corev1.Node](t, `
+- {metadata: {name: a, labels: &ours {kubernetes.io/os: linux, kubernetes.io/arch: arm64, `+kube.NativeLabel+`: "true"}}}
+- {metadata: {name: b, labels: *ours}}
+- {metadata: {name: gone, labels: *ours}}
+`)
 	const everywhere, somewhere = "docker.io/library/nginx:latest", "example.net/app:1"
-	homes[0].Annotations = map[string]string{platform.HoldingsAnnotation: platform.Holdings{everywhere: platform.Ours, somewhere: platform.Ours}.Encode()}
-	homes[1].Annotations = map[string]string{platform.HoldingsAnnotation: platform.Holdings{everywhere: platform.Ours}.Encode()}
+	nodes[0].Annotations = map[string]string{platform.HoldingsAnnotation: platform.Holdings{everywhere: platform.Ours, somewhere: platform.Ours}.Encode()}
+	nodes[1].Annotations = map[string]string{platform.HoldingsAnnotation: platform.Holdings{everywhere: platform.Ours}.Encode()}
+	shared := func(name string, kind platform.Platform, holder string) wire.SharedImage {
+		return wire.SharedImage{ImageRecord: wire.ImageRecord{Name: name}, Holders: map[platform.Platform][]string{kind: {holder}}}
+	}
+	images := imagesAtHand(nodes, []wire.SharedImage{
+		shared("example.net/shared:1", "linux/arm64", "a"), shared("example.net/lost:1", "linux/arm64", "gone"), shared("example.net/pc:1", "linux/amd64", "a"),
+	}, []string{"gone"})
 	pod := corev1.Pod{Spec: parse[corev1.PodSpec](t, `
 initContainers: [{name: first, image: "example.net/app:1"}]
 containers:
   - {name: held, image: nginx, imagePullPolicy: IfNotPresent}
   - {name: always, image: nginx, imagePullPolicy: Always}
   - {name: ours, image: "nodeinit.internal/toolbox:stable"}
+  - {name: shared, image: "example.net/shared:1", imagePullPolicy: Always}
+  - {name: never, image: "example.net/shared:1", imagePullPolicy: Never}
+  - {name: lost, image: "example.net/lost:1"}
+  - {name: pc, image: "example.net/pc:1"}
 `)}
 	var got []string
-	for _, c := range toPull(pod, homes) {
+	for _, c := range images.toPull(pod, nodes[:2]) {
 		got = append(got, c.Name)
 	}
-	if strings.Join(got, " ") != "first always" {
+	if strings.Join(got, " ") != "first always never lost pc" {
 		t.Errorf("got %v", got)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -29,9 +30,7 @@ type node struct {
 }
 
 func keepOfNode(n corev1.Node) node {
-	kept := node{name: n.Name, ready: slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})}
+	kept := node{name: n.Name, ready: kube.ReadyCondition(n).Status == corev1.ConditionTrue}
 	for _, given := range n.Status.Addresses {
 		if address, err := netip.ParseAddr(given.Address); err == nil {
 			kept.addresses = append(kept.addresses, address)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -26,9 +27,7 @@ type candidate struct {
 func candidates(nodes []corev1.Node, nodeStatuses []wire.PeerStatus) (all []candidate) {
 	for _, node := range nodes {
 		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
-		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+		ready := kube.ReadyCondition(node).Status == corev1.ConditionTrue
 		i := slices.IndexFunc(nodeStatuses, func(seen wire.PeerStatus) bool { return seen.Name == node.Name && seen.Live() })
 		if i >= 0 && ready && !excluded {
 			all = append(all, candidate{nodeStatuses[i].ID, node.Name, nodeStatuses[i].LAN, node.Spec.Unschedulable})

@@ -21,8 +21,7 @@ import (
 func WithoutEviction(given []corev1.Toleration) []corev1.Toleration {
 	next, tolerated, changed := slices.Clone(given), false, false
 	for i, t := range next {
-		if (t.Key == "" || t.Key == corev1.TaintNodeUnreachable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute) &&
-			(t.Operator == corev1.TolerationOpExists || t.Value == "") {
+		if kube.ToleratesSilence(t) {
 			tolerated, changed, next[i].TolerationSeconds = true, changed || t.TolerationSeconds != nil, nil
 		}
 	}

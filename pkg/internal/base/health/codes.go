@@ -65,6 +65,7 @@ const (
 	DiscoveryFailing  Code = "DiscoveryFailing"
 	PullFailing       Code = "PullFailing"
 	ImageMismatch     Code = "ImageMismatch"
+	ImportMissing     Code = "ImportMissing"
 	BackupFailing     Code = "BackupFailing"
 	UpgradeHalted     Code = "UpgradeHalted"
 	RotationStuck     Code = "RotationStuck"

@@ -38,6 +38,7 @@ var (
 	Cache      = Limits{Strangers: 128, Trusted: 1024, Greeting: time.Minute, Body: 8 << 20}
 	Balancer   = Limits{Strangers: 256, Trusted: 1024, Relay: true}
 	Tunnel     = Limits{Strangers: 256, Trusted: 2048, Relay: true}
+	Prefetch   = Limits{Strangers: 256, Greeting: 15 * time.Second, Body: 64 << 10}
 	DNS        = Limits{Strangers: 128}
 	Gossip     = Limits{Strangers: 64, Body: 512 << 10}
 )

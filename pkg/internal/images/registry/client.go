@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -64,6 +65,23 @@ func FullName(image string) (string, error) {
 		return "", fmt.Errorf("%q is not an image's name: %w", image, err)
 	}
 	return named.String(), nil
+}
+
+// Repository returns a full name without its tag and its digest. A registry grants the right to pull for a whole one.
+func Repository(name string) string {
+	named, err := reference.ParseNamed(name)
+	if err != nil {
+		return ""
+	}
+	return named.Name()
+}
+
+// HasLogin reports whether the settings have one for the registry of a full name, or for a mirror of it.
+func (c *Client) HasLogin(name string) bool {
+	registry, _, _ := strings.Cut(name, "/")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(append(c.settings.Mirrors(registry), c.settings.Origin(registry)), func(e Endpoint) bool { return e.Login != Login{} })
 }
 
 // Image is a name that a registry has resolved.
@@ -201,9 +219,12 @@ func isDenied(err error) bool {
 		answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden)
 }
 
+// IsRefusal reports whether the registry itself has said no, which differs from its being out of reach.
+func IsRefusal(err error) bool { return isDenied(err) || errdefs.IsNotFound(err) }
+
 // IsFinal reports whether asking again would get the same answer.
 func IsFinal(err error) bool {
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
-	return unverified || isDenied(err) || errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) || errdefs.IsNotImplemented(err) ||
+	return unverified || IsRefusal(err) || errdefs.IsInvalidArgument(err) || errdefs.IsNotImplemented(err) ||
 		errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, outbound.ErrForbiddenAddress)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
@@ -151,13 +152,10 @@ func (w *Worker) unreadiness(ctx context.Context, node corev1.Node, settings clu
 	if settings.Has(cluster.KubeProxy) && !w.healthy(ctx, component.KubeProxyHealthURL) {
 		return "kube-proxy has not set up Services yet"
 	}
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			if c.Status == corev1.ConditionTrue {
-				return ""
-			}
-			return "Kubernetes says: " + c.Message
-		}
+	if ready := kube.ReadyCondition(node); ready.Status == corev1.ConditionTrue {
+		return ""
+	} else if ready.Status != "" {
+		return "Kubernetes says: " + ready.Message
 	}
 	return "the kubelet has not reported yet"
 }
