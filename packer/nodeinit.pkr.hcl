@@ -49,10 +49,10 @@ locals {
   suite = "trixie"
 
   root_packages = [
-    "apparmor", "ca-certificates", "conntrack", "crun", "curl", "dbus", "dmsetup", "e2fsprogs", "fdisk", "iproute2",
-    "iw", "kmod", "mount", "netbase", "netplan-generator", "nfs-common", "nftables", "open-iscsi", "openssh-server",
-    "procps", "runc", "sudo", "systemd", "systemd-resolved", "systemd-sysv", "systemd-timesyncd",
-    "tzdata", "tzdata-legacy", "udev", "util-linux", "wpasupplicant",
+    "apparmor", "btrfs-progs", "ca-certificates", "conntrack", "crun", "curl", "dbus", "dmsetup", "e2fsprogs", "fdisk",
+    "iproute2", "iw", "kmod", "mount", "netbase", "netplan-generator", "nfs-common", "nftables", "open-iscsi",
+    "openssh-server", "procps", "restic", "runc", "sudo", "systemd", "systemd-resolved", "systemd-sysv",
+    "systemd-timesyncd", "tzdata", "tzdata-legacy", "udev", "util-linux", "wpasupplicant",
   ]
 
   # Unpacked for a few of their files, not installed.

@@ -48,6 +48,6 @@ for package in ./cmd/* $(go list tool); do
 	ln -sfn "$CACHE/programs/$arch/$name/$hash/$name" "$folder/$name"
 done
 
-go list -m k8s.io/kubernetes github.com/{containerd/containerd/v2,containernetworking/plugins,coredns/coredns,flannel-io/flannel,rancher/local-path-provisioner} \
+go list -m k8s.io/kubernetes github.com/{containerd/containerd/v2,containernetworking/plugins,coredns/coredns,flannel-io/flannel} \
 	sigs.k8s.io/{kube-network-policies,metrics-server} >"$folder/modules"
 (cd ../.. && go list -m go.etcd.io/etcd/server/v3) >>"$folder/modules"

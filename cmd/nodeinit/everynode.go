@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,9 +21,17 @@ const nodesAtOnce = 8
 // nodeJob is work for one node.
 type nodeJob[T any] func(ctx context.Context, client *api.Client, host string, report func(api.Progress)) (T, error)
 
+// ifOff is what a node that does not answer means for a job.
+type ifOff int
+
+const (
+	failsIfOff ifOff = iota
+	catchesUpIfOff
+)
+
 // onEveryNode runs a job on all of the cluster's nodes, and prints each one's
 // result as it comes. It goes on past a failure, and returns at least one result or an error.
-func onEveryNode[T any](cmd *cobra.Command, where target, job nodeJob[T], describe func(T) []string) ([]T, error) {
+func onEveryNode[T any](cmd *cobra.Command, where target, off ifOff, job nodeJob[T], describe func(T) []string) ([]T, error) {
 	c, err := where.connect(cmd.Context())
 	if err != nil {
 		return nil, err
@@ -32,6 +41,14 @@ func onEveryNode[T any](cmd *cobra.Command, where target, job nodeJob[T], descri
 		return nil, err
 	}
 	board := newProgressBoard(cmd.ErrOrStderr())
+	if off == catchesUpIfOff {
+		c.status.Nodes = slices.DeleteFunc(c.status.Nodes, func(node api.Node) bool {
+			if node.Has(codeNodeSilent) {
+				board.print(cmd.ErrOrStderr(), node.Name, "it does not answer, and catches up when it is back")
+			}
+			return node.Has(codeNodeSilent)
+		})
+	}
 	results, errs := make([]T, len(c.status.Nodes)), make([]error, len(c.status.Nodes))
 	var jobs errgroup.Group
 	jobs.SetLimit(nodesAtOnce)

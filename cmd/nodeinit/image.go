@@ -42,7 +42,7 @@ func newImagePullCommand() *cobra.Command {
 		Example: "  nodeinit image pull nginx:1.29 --seed ./home",
 		Args:    imageArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return loadOnEveryNode(cmd, where, func(ctx context.Context, client *api.Client, host string, report func(api.Progress)) ([]api.Image, error) {
+			return loadOnEveryNode(cmd, where, failsIfOff, func(ctx context.Context, client *api.Client, host string, report func(api.Progress)) ([]api.Image, error) {
 				image, err := client.PullImage(ctx, host, args[0], report)
 				return []api.Image{image}, err
 			})
@@ -86,7 +86,7 @@ func newImageImportCommand() *cobra.Command {
 			} else if !named && name == "" {
 				return fmt.Errorf("%s names no image: give it one with --name", args[0])
 			}
-			return loadOnEveryNode(cmd, where, func(ctx context.Context, client *api.Client, host string, report func(api.Progress)) ([]api.Image, error) {
+			return loadOnEveryNode(cmd, where, catchesUpIfOff, func(ctx context.Context, client *api.Client, host string, report func(api.Progress)) ([]api.Image, error) {
 				return client.ImportImages(ctx, host, io.NewSectionReader(file, 0, info.Size()), name, func(p api.Progress) {
 					p.Total = info.Size()
 					report(p)
@@ -113,8 +113,8 @@ func (i interruptible) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 // loadOnEveryNode also fails for an image that no node could take.
-func loadOnEveryNode(cmd *cobra.Command, where target, load nodeJob[[]api.Image]) error {
-	results, err := onEveryNode(cmd, where, load, func(images []api.Image) (lines []string) {
+func loadOnEveryNode(cmd *cobra.Command, where target, off ifOff, load nodeJob[[]api.Image]) error {
+	results, err := onEveryNode(cmd, where, off, load, func(images []api.Image) (lines []string) {
 		for _, image := range images {
 			if image.Skipped != "" {
 				lines = append(lines, "skipped: "+image.Skipped)
@@ -159,7 +159,7 @@ func newImageRemoveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = onEveryNode(cmd, where, func(ctx context.Context, client *api.Client, host string, _ func(api.Progress)) (bool, error) {
+			_, err = onEveryNode(cmd, where, catchesUpIfOff, func(ctx context.Context, client *api.Client, host string, _ func(api.Progress)) (bool, error) {
 				return client.RemoveImage(ctx, host, args[0])
 			}, func(had bool) []string {
 				return []string{map[bool]string{true: "removed", false: "did not have it"}[had]}

@@ -35,6 +35,7 @@ type seedReport struct {
 	PodCIDR       []string          `json:"podCIDR,omitempty"`
 	ServiceCIDR   []string          `json:"serviceCIDR,omitempty"`
 	Backup        *backupReport     `json:"backup,omitempty"`
+	Disks         []string          `json:"disks,omitempty"`
 	Images        []string          `json:"images,omitempty"`
 	Registries    []string          `json:"registries,omitempty"`
 	LoadBalancer  []string          `json:"loadBalancer,omitempty"`
@@ -132,6 +133,9 @@ func newSeedReport(s *seed.Seed) seedReport {
 	for _, file := range s.Host.Files {
 		report.Files = append(report.Files, file.Path)
 	}
+	for _, disk := range c.Disks {
+		report.Disks = append(report.Disks, disk.Match.String())
+	}
 	for _, taint := range c.Taints {
 		report.Taints = append(report.Taints, taint.String())
 	}
@@ -190,6 +194,9 @@ func (r seedReport) print(out io.Writer) error {
 	row("serviceCIDR", r.ServiceCIDR...)
 	if r.Backup != nil {
 		row("backup", r.Backup.String())
+	}
+	for _, disk := range r.Disks {
+		row("disk", disk)
 	}
 	row("images", r.Images...)
 	row("registries", r.Registries...)

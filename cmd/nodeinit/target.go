@@ -119,6 +119,14 @@ func (c *connection) leader() (string, error) {
 	return "", errors.New("the cluster has no leader; `nodeinit status` says why")
 }
 
+func (c *connection) answeringNode(name string) (api.Node, error) {
+	node, known := c.status.Node(name)
+	if !known || node.Has(codeNodeSilent) {
+		return node, fmt.Errorf("no node named %q answers; see `nodeinit status`", name)
+	}
+	return node, nil
+}
+
 // currentLeader asks for the status again first.
 func (c *connection) currentLeader(ctx context.Context) (string, error) {
 	if err := c.refresh(ctx); err != nil {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -25,8 +24,8 @@ import (
 const volumeListTimeout = 2 * time.Minute
 
 func newVolumeCommand() *cobra.Command {
-	return newGroupCommand("volume", "List local volumes, and bring deleted ones back",
-		newVolumeListCommand(), newVolumeRestoreCommand(), newVolumeDiscardCommand(), newVolumeAcceptCommand())
+	return newGroupCommand("volume", "List local volumes, copy them, and bring them back",
+		newVolumeListCommand(), newVolumeRestoreCommand(), newVolumeExportCommand(), newVolumeDiscardCommand(), newVolumeAcceptCommand(), newVolumeFormatCommand())
 }
 
 // volumes asks every node, and names those that do not answer. A claim's latest data comes first.
@@ -76,20 +75,21 @@ func volumeID(v api.Volume) string {
 func escaped(text string) string { return strings.Trim(strconv.Quote(text), `"`) }
 
 func writeVolumes(out io.Writer, volumes []api.Volume) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	text := "CLAIM\tNODE\tSTATE\tSIZE\tDELETED\tID\n"
+	rows := [][]string{{"CLAIM", "NODE", "STATE", "SIZE", "LIMIT", "DELETED", "ID"}}
 	for _, v := range volumes {
-		size, deleted := "-", "-"
-		if v.State != api.VolumeInUse {
+		size, limit, deleted := "-", "-", "-"
+		if v.State != api.VolumeOffline {
 			size = humanize.IBytes(uint64(v.Bytes))
+		}
+		if v.Limit > 0 {
+			limit = humanize.IBytes(uint64(v.Limit))
 		}
 		if v.State == api.VolumeDeleted {
 			deleted = v.DeletedAt.Local().Format("2006-01-02 15:04")
 		}
-		text += strings.Join([]string{escaped(cmp.Or(v.Claim, "-")), v.Node, escaped(string(v.State)), size, deleted, escaped(volumeID(v))}, "\t") + "\n"
+		rows = append(rows, []string{escaped(cmp.Or(v.Claim, "-")), v.Node, escaped(string(v.State)), size, limit, deleted, escaped(volumeID(v))})
 	}
-	_, err := io.WriteString(table, text)
-	return errors.Join(err, table.Flush())
+	return writeTable(out, rows)
 }
 
 func newVolumeListCommand() *cobra.Command {
@@ -242,9 +242,9 @@ func newVolumeAcceptCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			node, known := c.status.Node(args[0])
-			if !known || node.Has(codeNodeSilent) {
-				return fmt.Errorf("no node named %q answers; see `nodeinit status`", args[0])
+			node, err := c.answeringNode(args[0])
+			if err != nil {
+				return err
 			}
 			question := ""
 			for _, condition := range node.Conditions {

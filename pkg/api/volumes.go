@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"io"
+	"net/url"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -23,6 +25,8 @@ const (
 	VolumeDeleted VolumeState = "deleted"
 	// VolumeHeld is on a disk that may be stale.
 	VolumeHeld VolumeState = "held"
+	// VolumeOffline is on a disk that is missing.
+	VolumeOffline VolumeState = "offline"
 	// VolumeUnknown is on a node that has no word from the leader.
 	VolumeUnknown VolumeState = "unknown"
 )
@@ -37,8 +41,11 @@ type Volume struct {
 	Node   string      `json:"node"`
 	Folder string      `json:"folder"`
 	State  VolumeState `json:"state"`
-	// Bytes is not measured for a volume in use.
+	// Bytes is what it holds, and Limit what it may. A plain folder has no limit.
 	Bytes int64 `json:"bytes,omitempty"`
+	Limit int64 `json:"limit,omitempty"`
+	// Disk is "data" for the data partition, or the UUID of a second disk. It is empty for a plain folder.
+	Disk string `json:"disk,omitempty"`
 	// DeletedAt is by the node's clock, and KeptSeconds is how long the node has run since.
 	DeletedAt   time.Time `json:"deletedAt,omitzero"`
 	KeptSeconds int64     `json:"keptSeconds,omitempty"`
@@ -105,4 +112,31 @@ func (c *Client) AcceptVolumes(ctx context.Context, host string) error {
 		_, err := rpc.Post[struct{}](ctx, c.peer, host, wire.RouteAcceptVolumes, struct{}{})
 		return err
 	})
+}
+
+// ExportVolume copies a volume on the node at host as a tar file, from one point in time. Its files are under "data".
+func (c *Client) ExportVolume(ctx context.Context, host string, volume Volume, to io.Writer) error {
+	return c.order(host, func() error {
+		return c.peer.Download(ctx, host, wire.RouteExportVolume+"?folder="+url.QueryEscape(volume.Folder), to)
+	})
+}
+
+// FormatOrder erases a disk that the seed names, for volumes.
+type FormatOrder struct {
+	// Serial is the disk's, or its WWN or model if it has none.
+	Serial string `json:"serial"`
+	DryRun bool   `json:"dryRun,omitempty"`
+}
+
+// Audit words it for the audit log.
+func (o FormatOrder) Audit() (what string, changes bool) { return "disk=" + o.Serial, !o.DryRun }
+
+// FormatDisk gives an order to the node at host, and returns which disk that is and what it held.
+func (c *Client) FormatDisk(ctx context.Context, host string, order FormatOrder) (description string, _ error) {
+	err := c.order(host, func() error {
+		answer, err := rpc.Post[string](ctx, c.peer, host, wire.RouteFormatDisk, order)
+		description = answer.Body
+		return err
+	})
+	return description, err
 }

@@ -28,6 +28,7 @@ func Parts() []Part {
 // Component is a program that takes flags, by the name of its unit.
 type Component string
 
+// No node runs local-path-provisioner any more, but seeds that name it must still be read.
 var components = []string{
 	"containerd", "flannel", "kube-apiserver", "kube-controller-manager", "kube-network-policies", "kube-proxy", "kube-scheduler", "kubelet",
 	"local-path-provisioner", "metrics-server",

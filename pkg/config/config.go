@@ -55,6 +55,8 @@ type Config struct {
 	// TrustedNetworks may route to pods and Services from outside the cluster.
 	TrustedNetworks []netip.Prefix
 	OIDC            OIDC
+	// Disks take the machine's new volumes, in place of its data partition.
+	Disks []Disk
 }
 
 // Role is what a machine asks to be.

@@ -88,6 +88,7 @@ var blockKeys = []Key{
 	{"apiBalancer", Machine, Traits{Workers: true, Local: true}, (*Config).decodeAPIBalancer, func(c Config) any { return c.APIBalancer }},
 	{"subnet", Machine, Traits{Workers: true, Local: true, Reboots: true}, (*Config).decodeSubnet, func(c Config) any { return c.Subnet }},
 	{"proxy", Machine, Traits{Workers: true, Local: true, Secret: true, Restarts: pullers}, (*Config).decodeProxy, encodeProxy},
+	{"disks", Machine, Traits{Workers: true, Local: true}, (*Config).decodeDisks, encodeDisks},
 	{"images", Machine, Traits{Workers: true}, (*Config).decodeImages, func(c Config) any { return texts(c.Images) }},
 	{"registries", Machine, Traits{Workers: true, Secret: true, Restarts: pullers}, (*Config).decodeRegistries, func(c Config) any { return entries(c.Registries, encodeRegistry) }},
 	{extraArgs, Machine, Traits{Workers: true, Secret: true}, (*Config).decodeExtraArgs, nil},

@@ -118,7 +118,9 @@ func (d *daemon) plugIntoControlPlane(plane *addon.ControlPlane, server *managem
 	for _, a := range addons {
 		if a.OnControlPlane != nil {
 			parts := a.OnControlPlane(plane)
-			runners = append(runners, d.plug(parts, server)...)
+			if runners = append(runners, d.plug(parts, server)...); parts.Describe != nil {
+				server.Describe = append(server.Describe, parts.Describe)
+			}
 			plane.Leader.Hooks, components.Hooks = append(plane.Leader.Hooks, parts.Leader), append(components.Hooks, parts.Voter)
 		}
 	}

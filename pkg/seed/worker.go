@@ -22,7 +22,7 @@ func forWorker(c config.Config) (config.Config, error) {
 		w.Role = config.RoleEdge
 	}
 	w.VIP, w.APINames, w.Peers, w.APIBalancer, w.Subnet = c.VIP, c.APINames, c.Peers, c.APIBalancer, c.Subnet
-	w.Zone, w.Labels, w.Taints = c.Zone, c.Labels, c.Taints
+	w.Zone, w.Labels, w.Taints, w.Disks = c.Zone, c.Labels, c.Taints, c.Disks
 	w.Images, w.Registries, w.Proxy, w.ExtraArgs = c.Images, c.Registries, c.Proxy, maps.Clone(c.ExtraArgs)
 	maps.DeleteFunc(w.ExtraArgs, func(component config.Component, _ []string) bool { return !component.RunsOnWorkers() })
 	return w, nil

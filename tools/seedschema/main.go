@@ -104,6 +104,8 @@ func writtenAs(t reflect.Type) *schema {
 		return &schema{Type: "string", Pattern: duration}
 	case reflect.TypeFor[config.Token]():
 		return &schema{Type: "string", Pattern: `^\s*niw?1-[a-z2-7\s]+$`}
+	case reflect.TypeFor[config.DiskUse]():
+		return &schema{Enum: []any{config.UseVolumes}}
 	case reflect.TypeFor[config.Role]():
 		return &schema{Enum: []any{config.RoleAuto, config.RoleControlPlane, config.RoleWorker, config.RoleEdge}}
 	}
@@ -119,6 +121,7 @@ func refine(block *schema) {
 	taints.Items = &schema{AnyOf: []*schema{{Type: "string"}, taints.Items}}
 	block.Properties.Value("manifests").Items = &schema{AnyOf: []*schema{{Type: "string"}, {Type: "object"}}}
 	block.Properties.Value("extraArgs").AdditionalProperties = &schema{AnyOf: []*schema{{Type: "object"}, {Type: "array"}, {Type: "string"}, {Type: "null"}}}
+	block.Properties.Value("disks").Items.Required = []string{"match"}
 	block.Properties.Value("oidc").Required = []string{"issuer", "clientID"}
 	backup := block.Properties.Value("backup")
 	backup.Properties.Value("s3").Required = []string{"endpoint", "bucket", "accessKey", "secretKey"}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -60,9 +61,10 @@ type Parts struct {
 	Routes map[string]http.Handler
 	// ActedOn holds a change to the configuration on trial until the add-on has done what it can about it.
 	ActedOn func(config.Config) bool
-	// Leader and Voter count only on the control plane.
-	Leader leader.Hooks
-	Voter  controlplane.Hooks
+	// The rest count only on the control plane. Describe adds to the leader's status.
+	Describe func(*api.Status)
+	Leader   leader.Hooks
+	Voter    controlplane.Hooks
 }
 
 // Node is what an add-on may use on any node.
@@ -91,6 +93,21 @@ type Node struct {
 	DataChecked *watch.Value[bool]
 	SetVolumes  func([]string)
 	SetWitness  func(cluster.Witness)
+	// Volumes is set as the daemon is wired, for the add-ons that are listed later.
+	Volumes Volumes
+}
+
+// Volumes are a node's own, as backups need them. In each dir, the volume is the folder "data".
+type Volumes interface {
+	// Capture has read go through a volume as it is at one moment. If it calls read again, only that call counts.
+	// read's error wraps fs.ErrNotExist if files have vanished under it.
+	Capture(ctx context.Context, folder string, read func(ctx context.Context, dir string) error) error
+	// Receive makes a volume of what fill writes. No pod sees it before it is whole. A limit of zero is none.
+	Receive(ctx context.Context, folder string, limit int64, fill func(dir string) error) error
+	// RoomForNew returns how many bytes a new volume could take.
+	RoomForNew() int64
+	// CopiesDirs returns a folder on each second disk, by the disk's ID.
+	CopiesDirs() map[string]string
 }
 
 // ControlPlane is what an add-on may use on a node with the full token.

@@ -32,7 +32,10 @@ const (
 	MetricsServerPort = 9750 // loopback only
 )
 
-// VolumesDir has a folder for each of a node's local volumes.
+// PoolFile holds the volumes that are on the data partition.
+const PoolFile = "/var/lib/nodeinit/volumes.btrfs"
+
+// VolumesDir has a link or a folder for each of a node's local volumes.
 const VolumesDir = "/var/lib/nodeinit/volumes"
 
 // NodeID is the hash of the key that a node made at its first boot: 32 hex digits.

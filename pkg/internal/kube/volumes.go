@@ -2,14 +2,19 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // createUnlessThere leaves an object of that name as it is.
@@ -113,4 +118,45 @@ func (c *Client) SetNote(ctx context.Context, name, text string) error {
 	lease := noteLease(name)
 	lease.SetAnnotations(map[string]string{noteAnnotation: text})
 	return c.Apply(ctx, lease)
+}
+
+// Volumes returns every PersistentVolume.
+func (c *Client) Volumes(ctx context.Context) ([]corev1.PersistentVolume, error) {
+	volumes, err := convert[corev1.PersistentVolumeList](c.core("persistentvolumes", "").List(ctx, metav1.ListOptions{}))
+	return volumes.Items, err
+}
+
+// Claims returns every PersistentVolumeClaim.
+func (c *Client) Claims(ctx context.Context) ([]corev1.PersistentVolumeClaim, error) {
+	claims, err := convert[corev1.PersistentVolumeClaimList](c.core("persistentvolumeclaims", "").List(ctx, metav1.ListOptions{}))
+	return claims.Items, err
+}
+
+// StorageClass returns one.
+func (c *Client) StorageClass(ctx context.Context, name string) (storagev1.StorageClass, error) {
+	return convert[storagev1.StorageClass](c.api.Resource(storagev1.SchemeGroupVersion.WithResource("storageclasses")).Get(ctx, name, metav1.GetOptions{}))
+}
+
+// ReadDrivers asks for what a kubelet reads as it registers a CSI driver, and drops the answers.
+func (c *Client) ReadDrivers(ctx context.Context, node string) error {
+	_, nodeErr := c.nodes().Get(ctx, node, metav1.GetOptions{})
+	_, err := c.api.Resource(storagev1.SchemeGroupVersion.WithResource("csinodes")).Get(ctx, node, metav1.GetOptions{})
+	return errors.Join(nodeErr, err)
+}
+
+// NoteSize says that a claim and its volume have grown.
+func (c *Client) NoteSize(ctx context.Context, claim corev1.ObjectReference, volume string, size resource.Quantity) error {
+	options := metav1.PatchOptions{FieldManager: fieldManager}
+	_, err := c.core("persistentvolumes", "").Patch(ctx, volume, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"capacity":{"storage":%q}}}`, size.String()), options)
+	if err == nil {
+		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"capacity":{"storage":%q}}}`, claim.UID, size.String())
+		_, err = c.core("persistentvolumeclaims", claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, options, "status")
+	}
+	return err
+}
+
+// AbandonPod deletes a pod without waiting for its node, which may therefore still run it.
+func (c *Client) AbandonPod(ctx context.Context, pod corev1.Pod) error {
+	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	return ignoreNotFound(c.core("pods", pod.Namespace).Delete(ctx, pod.Name, options))
 }

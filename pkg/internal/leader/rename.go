@@ -64,9 +64,9 @@ func (t *Term) finishRename(ctx context.Context, client NodeAPI, op nodeop.Op) e
 	return client.CopyNode(ctx, op.OldName, op.NewName)
 }
 
-// rebindVolumes works on etcd itself. The API lets no volume's node change, and
-// deleting a volume to make it again would leave its claim lost if that were cut short.
-func (t *Term) rebindVolumes(ctx context.Context, from, to string) error {
+// EditVolumes works on etcd itself, and stores each PersistentVolume that edit says it has changed. The API lets no
+// volume's node or source change, and deleting a volume to make it again would leave its claim lost if that were cut short.
+func (t *Term) EditVolumes(ctx context.Context, edit func(*corev1.PersistentVolume) (changed bool)) error {
 	scheme := runtime.NewScheme()
 	if err := corev1.AddToScheme(scheme); err != nil {
 		return err
@@ -77,7 +77,7 @@ func (t *Term) rebindVolumes(ctx context.Context, from, to string) error {
 		if err := runtime.DecodeInto(codec, stored.Value, &pv); err != nil {
 			return fmt.Errorf("%s is encrypted, or stored in another form than Kubernetes' own", stored.Key)
 		}
-		if from == to || !kube.RebindVolume(&pv, from, to) {
+		if !edit(&pv) {
 			return nil
 		}
 		pv.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PersistentVolume"))
@@ -86,4 +86,8 @@ func (t *Term) rebindVolumes(ctx context.Context, from, to string) error {
 		}
 		return t.store.Replace(ctx, stored)
 	})
+}
+
+func (t *Term) rebindVolumes(ctx context.Context, from, to string) error {
+	return t.EditVolumes(ctx, func(pv *corev1.PersistentVolume) bool { return from != to && kube.RebindVolume(pv, from, to) })
 }

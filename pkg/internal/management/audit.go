@@ -18,13 +18,16 @@ import (
 // routine are the calls by which nodes keep the cluster going, and questions that are sent as a POST.
 var routine = []string{
 	wire.RouteCheckIn, wire.RouteCredentials, wire.RouteCard, wire.RouteSyncVolumes, wire.RouteTokens, wire.RouteRemember, wire.RouteImagePlatforms,
-	wire.RouteSyncImages,
+	wire.RouteSyncImages, wire.RouteMakeVolume,
 }
 
-// audited logs each order, and each backup that is given out. So a new route is logged unless it is listed as routine.
+// downloads give data out.
+var downloads = []string{wire.RouteBackup, wire.RouteExportVolume}
+
+// audited logs each order, and each download. So a new route is logged unless it is listed as routine.
 func (s *Server) audited(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost && r.URL.Path != wire.RouteBackup || slices.Contains(routine, r.URL.Path) {
+		if r.Method != http.MethodPost && !slices.Contains(downloads, r.URL.Path) || slices.Contains(routine, r.URL.Path) {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -5,6 +5,9 @@ const (
 	RouteVolumes       = "/v1/volumes"
 	RouteAcceptVolumes = "/v1/volumes/accept"
 	RouteDiscardVolume = "/v1/volumes/discard"
+	RouteMakeVolume    = "/v1/volumes/make"
+	RouteExportVolume  = "/v1/volumes/export"
+	RouteFormatDisk    = "/v1/volumes/format"
 	RouteRestoreVolume = "/v1/volumes/restore"
 	RouteSyncVolumes   = "/v1/volumes/sync"
 )

@@ -1,27 +1,105 @@
 package storage
 
 import (
+	"context"
+	"log/slog"
+	"maps"
+	"time"
+
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/csi"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/plain"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
+	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
-	"github.com/nodeinit/nodeinit/pkg/internal/role/controlplane"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // Addon declares it.
-var Addon = addon.Addon{Objects: addObjects, OnNode: onNode, OnControlPlane: onControlPlane, ControlPlaneUnits: []units.Name{provisionerUnit}}
+var Addon = addon.Addon{Objects: addObjects, OnNode: onNode, OnControlPlane: onControlPlane}
 
 func onNode(n *addon.Node) addon.Parts {
+	pools := &pool.Set{
+		File: cluster.PoolFile, Dir: units.RunDir + "-pools", Config: n.Config, Node: func() string { return n.Self.Get().Name },
+		Health: n.Board.Reporter(), RoomHealth: n.Board.Reporter(),
+	}
 	disk := &Disk{
-		Partition: "/var", Dir: cluster.VolumesDir, Room: MeasureRoom, Client: n.Client, Machine: n.Units,
+		Partition: "/var", Dir: cluster.VolumesDir, Room: roomIn(pools), Pools: pools, Client: n.Client, Machine: n.Units,
 		Self: n.Self, Assignment: n.Assignment, Contact: n.Contact,
 		Checked: n.DataChecked, SetVolumes: n.SetVolumes, SetWitness: n.SetWitness,
 		Health: n.Board.Reporter(), StaleHealth: n.Board.Reporter(), RepairHealth: n.Board.Reporter(), OrphanHealth: n.Board.Reporter(),
 	}
-	return addon.Parts{Runners: []addon.Runner{disk}, Routes: disk.Routes(n.Keys)}
+	pools.Lacking = &disk.Lacking
+	volumes := data{Set: pools, disk: disk, plain: &plain.Reader{Dir: units.RunDir + "-plain", Socket: component.ContainerdSocket}}
+	n.Volumes = volumes
+	routes := disk.Routes(n.Keys)
+	maps.Copy(routes, volumes.routes(n.Keys))
+	return addon.Parts{Runners: []addon.Runner{pools, disk, volumes.plain, driver{n, disk}}, Routes: routes}
+}
+
+// driver runs the CSI driver, from when the node first needs it.
+type driver struct {
+	node *addon.Node
+	disk *Disk
+}
+
+// Run tries again after a failure, as on a disk that is out of inodes.
+func (d driver) Run(ctx context.Context) error {
+	_, err := d.disk.Pooled.Await(ctx, func(pooled bool) bool { return pooled })
+	for live := err == nil; live; live = watch.Wait(ctx, syncPeriod) {
+		served := &csi.Driver{Name: driverName, NodeID: string(d.node.Self.Get().ID), Version: d.node.Version, Volumes: d.disk, Registered: d.refreshCache}
+		if err := served.Serve(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("cannot serve the kubelet's volumes", "error", err)
+		}
+	}
+	return nil
+}
+
+// refreshCache lets an edge node's kubelet register the driver without the uplink: it writes nothing if it reads that this is done.
+func (d driver) refreshCache(ctx context.Context) {
+	if node := d.node.Kubernetes.Get(); node.IsEdge() {
+		client, err := kube.NewClient(node.Access().Kubeconfig("local"))
+		if err == nil {
+			err = client.ReadDrivers(ctx, node.Name)
+		}
+		if err != nil {
+			slog.Warn("volumes may not be mounted after a boot without the uplink", "error", err)
+		}
+	}
 }
 
 func onControlPlane(plane *addon.ControlPlane) addon.Parts {
-	keeper := &Keeper{Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, Units: plane.Units, Health: plane.Board.Reporter(), DataHealth: plane.Board.Reporter()}
-	unit := &addon.LeaderUnit[units.Spec]{Name: provisionerUnit, Configure: configureProvisioner, Duty: keeper.keep, Units: plane.Units, Health: keeper.Health}
-	return addon.Parts{Runners: []addon.Runner{unit}, Routes: keeper.Routes(), Voter: controlplane.Hooks{Leading: unit.Follow}}
+	keeper := &Keeper{Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, ClientFor: plane.ClientFor, DataHealth: plane.Board.Reporter()}
+	enabled := func(a wire.Assignment) bool { return a.Settings.Has(cluster.LocalPath) }
+	kubeconfig := func(admin kube.Access) string {
+		if admin.Server == "" {
+			return ""
+		}
+		return string(admin.Kubeconfig("local"))
+	}
+	duty := func(ctx context.Context, _ *leader.Term) error {
+		return watch.While(ctx, plane.Assignment, enabled, func(ctx context.Context) error {
+			return watch.Each(ctx, plane.Admin, kubeconfig, func(ctx context.Context, kubeconfig string) error {
+				client, err := kube.NewClient([]byte(kubeconfig))
+				if err != nil {
+					return err
+				}
+				return keeper.keep(ctx, client)
+			})
+		})
+	}
+	// No kubelet has started yet if this is the first term after a restore.
+	begin := func(t *leader.Term) error {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		if err := t.EditVolumes(ctx, neverMakeEmpty); err != nil {
+			slog.Warn("cannot check the hostPath volumes", "error", err)
+		}
+		return nil
+	}
+	return addon.Parts{Routes: keeper.Routes(), Leader: leader.Hooks{Begin: begin, Duty: duty}}
 }

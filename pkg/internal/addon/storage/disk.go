@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"reflect"
 	"slices"
 	"sync"
@@ -41,17 +40,22 @@ type Machine interface {
 type Disk struct {
 	// Partition is where the data partition is mounted, and Dir the folder of volumes on it.
 	Partition, Dir string
-	Room           func(dir string) (Room, error)
-	Client         *rpc.Client
-	Machine        Machine
-	Self           watch.View[wire.Report]
-	Assignment     watch.View[wire.Assignment]
-	Contact        watch.View[wire.Contact]
+	// Room takes the path of a volume's data.
+	Room       func(path string) (Room, error)
+	Pools      Pools
+	Client     *rpc.Client
+	Machine    Machine
+	Self       watch.View[wire.Report]
+	Assignment watch.View[wire.Assignment]
+	Contact    watch.View[wire.Contact]
 	// Checked is set once no pod could reach a volume that may be stale.
 	Checked                                         *watch.Value[bool]
 	Health, StaleHealth, RepairHealth, OrphanHealth *health.Reporter
 	SetVolumes                                      func([]string)
 	SetWitness                                      func(cluster.Witness)
+
+	// Lacking is set while a volume that the node should have is on no pool that is mounted, and Pooled once it has had one of a pool's.
+	Lacking, Pooled watch.Value[bool]
 
 	// orders wakes the loop after one of the operator's.
 	orders watch.Value[int]
@@ -71,6 +75,8 @@ type Disk struct {
 	// stamp is the latest that is on the disk, and zero until this run has made one.
 	stamp     stamp
 	stampedAt time.Time
+	// limits are those that this run has set, by folder.
+	limits map[string]int64
 	// orphanedAt is when each folder was first seen without an owner.
 	orphanedAt map[string]time.Time
 }
@@ -85,6 +91,7 @@ func (d *Disk) Run(ctx context.Context) error {
 	for {
 		contact, contactChanged := d.Contact.Watch()
 		_, ordered := d.orders.Watch()
+		mounted := d.Pools.Changed()
 		pause := d.step(ctx, func(request syncRequest) (syncAnswer, error) {
 			if !contact.Admitted || contact.Removed || !contact.Leader.IsValid() || d.Self.Get().Moved {
 				return syncAnswer{}, rpc.ErrNotLeader
@@ -93,7 +100,7 @@ func (d *Disk) Run(ctx context.Context) error {
 			defer cancel()
 			return rpc.Trusted(rpc.Post[syncAnswer](ctx, d.Client, contact.Leader.String(), wire.RouteSyncVolumes, request))
 		})
-		if !watch.Wait(ctx, pause, contactChanged, ordered) {
+		if !watch.Wait(ctx, pause, contactChanged, ordered, mounted) {
 			return nil
 		}
 	}
@@ -114,7 +121,7 @@ func (d *Disk) open() {
 		l.Node, l.Doubt = self.ID, "" // They were another node's volumes, and are orphans now.
 	}
 	l.Claims, l.Trash = nonNil(l.Claims), nonNil(l.Trash)
-	d.ledger, d.opened = l, true
+	d.ledger, d.opened, d.limits = l, true, map[string]int64{}
 	d.SetWitness(l.Witness)
 	_ = d.rescan() // The first step reports a failure.
 
@@ -176,6 +183,7 @@ func (d *Disk) step(ctx context.Context, ask func(syncRequest) (syncAnswer, erro
 		d.hear(answer)
 	}
 	d.settle()
+	d.enforceLimits(ctx)
 	d.mustReboot = d.ledger.Doubt != "" && (d.mustReboot || !doubted && d.Machine.Configured(component.KubeletUnit))
 	if d.mustReboot && !d.dirty {
 		slog.Warn("rebooting, since pods may be running on stale volumes")
@@ -185,8 +193,7 @@ func (d *Disk) step(ctx context.Context, ask func(syncRequest) (syncAnswer, erro
 	}
 
 	// The leader of an earlier release keeps no record.
-	refusal, refused := errors.AsType[*rpc.Refusal](err)
-	unrecorded := errors.Is(err, errDisabled) || refused && refusal.Status == http.StatusNotFound
+	unrecorded := errors.Is(err, errDisabled) || rpc.IsUnknownRoute(err)
 	if !anyIn(d.folders, live) || d.ledger.Doubt == "" && (unrecorded || err == nil && request.After != nil) {
 		d.Checked.Set(true)
 	}
@@ -265,7 +272,7 @@ func (d *Disk) trust() {
 
 // settle brings the folders, the ledger and the report into line with what is known.
 func (d *Disk) settle() {
-	err := d.rescan()
+	err := errors.Join(d.rescan(), d.relink())
 	for _, f := range d.folders {
 		if to := choosePlace(f, d.owners(), d.ledger.Doubt != ""); to != f.place {
 			err = errors.Join(err, d.move(f, to))

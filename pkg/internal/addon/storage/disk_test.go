@@ -92,6 +92,7 @@ type node struct {
 	self              report.Assembler
 	assignment        watch.Value[wire.Assignment]
 	room              Room
+	pools             folderPools
 	hasPods, rebooted bool
 }
 
@@ -109,7 +110,7 @@ func alone(n *node) { n.assignment.Set(wire.Assignment{Members: []wire.Member{{N
 func boot(t *testing.T, partition string, options ...func(*node)) *node {
 	n := &node{t: t, room: roomy}
 	n.Disk = &Disk{
-		Partition: partition, Dir: filepath.Join(partition, "lib/nodeinit/volumes"), Machine: n,
+		Partition: partition, Dir: filepath.Join(partition, "lib/nodeinit/volumes"), Machine: n, Pools: &n.pools,
 		Room: func(string) (Room, error) { return n.room, nil },
 		Self: n.self.Report(), SetVolumes: n.self.SetVolumes, SetWitness: n.self.SetWitness, Assignment: &n.assignment, Checked: &watch.Value[bool]{},
 		Health: n.board.Reporter(), StaleHealth: n.board.Reporter(), RepairHealth: n.board.Reporter(), OrphanHealth: n.board.Reporter(),
@@ -195,7 +196,7 @@ func TestDataThatNoVolumeOwnsIsReportedAndNeverDeleted(t *testing.T) {
 	w.owners, n.room = nil, Room{Bytes: 1 << 30}
 	n.join(w).expect("", "")
 	n.orphanedAt[shop] = time.Now().Add(-orphanAfter)
-	n.purge(2 * keepFor)
+	n.purge(t.Context(), 2*keepFor)
 	n.join(w).expect(health.VolumeOrphaned, "shop/data")
 	n.expectStates(api.VolumeOrphaned)
 
@@ -210,7 +211,7 @@ func TestTheTrashGoesByRunningTimeAndGivesWayOldestFirst(t *testing.T) {
 		w := newWorld(blog, shop)
 		n := boot(t, newPartition(t, shop, blog)).join(w)
 		w.deleteClaim(0)
-		n.join(w).purge(24 * time.Hour)
+		n.join(w).purge(t.Context(), 24*time.Hour)
 		w.deleteClaim(0)
 		return w, n.join(w)
 	}
@@ -226,9 +227,9 @@ func TestTheTrashGoesByRunningTimeAndGivesWayOldestFirst(t *testing.T) {
 	n.ledger.Trash[shop] = deletion{At: time.Unix(0, 0)} // The clock was wrong.
 	n.close()
 	n = boot(t, n.Partition).join(w)
-	n.purge(keepFor - 25*time.Hour)
+	n.purge(t.Context(), keepFor-25*time.Hour)
 	expectLeft(n, shop, blog)
-	n.purge(time.Hour)
+	n.purge(t.Context(), time.Hour)
 	expectLeft(n, shop)
 
 	for _, short := range []Room{{FreeBytes: 500 << 20, Bytes: 10 << 30}, {FreeBytes: 5 << 30, Bytes: 10 << 30, FreeInodes: 19, Inodes: 1000}} {
@@ -237,7 +238,7 @@ func TestTheTrashGoesByRunningTimeAndGivesWayOldestFirst(t *testing.T) {
 			defer func() { short = roomy }() // One deletion is enough.
 			return short, nil
 		}
-		n.purge(0)
+		n.purge(t.Context(), 0)
 		expectLeft(n, shop)
 	}
 }
@@ -345,7 +346,9 @@ func TestARepairIsReportedUntilAccepted(t *testing.T) {
 }
 
 func TestALargeDiskThatIsNearlyFullStillHasATrash(t *testing.T) {
-	if name, due := chooseToPurge(map[string]deletion{"photos": {}}, Room{FreeBytes: 10 << 30, Bytes: 1 << 40, FreeInodes: 30, Inodes: 1000}); due {
+	if name, due := chooseToPurge(map[string]deletion{"photos": {}}, func(string) (Room, error) {
+		return Room{FreeBytes: 10 << 30, Bytes: 1 << 40, FreeInodes: 30, Inodes: 1000}, nil
+	}); due {
 		t.Errorf("%s is deleted with 10 GiB left", name)
 	}
 }

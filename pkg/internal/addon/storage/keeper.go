@@ -12,28 +12,23 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
-	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
+	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-const (
-	// linger keeps the provisioner for the next claim of the same chart.
-	linger = 30 * time.Second
-	// lostAfter gives a node the time to report a new volume.
-	lostAfter = 3 * syncPeriod
-)
+// lostAfter gives a node the time to report a new volume.
+const lostAfter = 3 * syncPeriod
 
 // Keeper is the leader's part.
 type Keeper struct {
 	Keys         *pki.Keyring
 	NodeStatuses func() (wire.Assignment, []wire.PeerStatus, error)
-	Units        *units.Manager
-	Health       *health.Reporter
+	ClientFor    func(cluster.NodeID) *rpc.Client
 	DataHealth   *health.Reporter
 
 	term   atomic.Pointer[term]
@@ -61,7 +56,7 @@ func (k *Keeper) currentTerm() (*term, error) {
 	return nil, errStarting
 }
 
-func (k *Keeper) keep(ctx context.Context, provisioner units.Spec, client *kube.Client) error {
+func (k *Keeper) keep(ctx context.Context, client *kube.Client) error {
 	defer k.DataHealth.Clear()
 	k.missingSince = nil
 	t := &term{client: client, records: records{store: client, keys: k.Keys}}
@@ -76,21 +71,16 @@ func (k *Keeper) keep(ctx context.Context, provisioner units.Spec, client *kube.
 	} {
 		following.Go(func() { _ = follow(ctx) }) // It only ends with ctx.
 	}
-	var busyAt time.Time
+	following.Go(func() { k.provision(ctx, t) })
 	for {
-		claims, claimsChanged := t.claims.Watch()
 		volumes, volumesChanged := t.volumes.Watch()
-		if hasWork(claims, volumes, time.Since(busyAt) < linger) {
-			busyAt = time.Now()
-		}
-		k.Health.Set(addon.Condition(provisionerUnit, k.Units.Keep(ctx, provisioner, time.Since(busyAt) < linger || k.Units.OnTrial(provisionerUnit))))
 		if _, nodes, err := k.NodeStatuses(); err == nil { // Otherwise the term has ended.
 			k.reportLost(ctx, client, volumes, nodes)
 			t.deleteDoomed(ctx, func(v volume) bool {
 				return !slices.ContainsFunc(nodes, func(n wire.PeerStatus) bool { return v.isOn(n.Name) })
 			})
 		}
-		if !watch.Wait(ctx, syncPeriod, claimsChanged, volumesChanged) {
+		if !watch.Wait(ctx, syncPeriod, volumesChanged) {
 			return nil
 		}
 	}
@@ -132,6 +122,6 @@ func lossOf(warnings []kube.Warning) health.Condition {
 	}
 	return health.Condition{
 		Code: health.VolumeLost, Cause: health.Printable(cause),
-		Remedy: "Its pods do not start. If `nodeinit volume list` shows its data elsewhere, restore that. Or put the folder back from a copy, or delete the claim and its pods to begin with an empty one.",
+		Remedy: "Its pods do not start. Run `nodeinit volume restore`, which takes its data from another node or from a backup. Or delete the claim and its pods, to begin with an empty one.",
 	}
 }

@@ -1,9 +1,9 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,7 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 )
 
-// orphanAfter gives the provisioner the time to make the volume for a new folder.
+// orphanAfter gives the leader the time to make the PersistentVolume for a new folder.
 const orphanAfter = 20 * time.Second
 
 // ownerOf prefers a volume that wants the folder kept. One that names a part of the folder wants that.
@@ -43,7 +43,7 @@ func (d *Disk) move(f folder, to place) error {
 	err := move(d.Dir, f, to)
 	if to == trash && errors.Is(err, syscall.ENOSPC) {
 		slog.Info("deleting a volume for good, since the disk is full", "claim", d.ledger.label(f.name))
-		return os.RemoveAll(f.path(d.Dir))
+		return d.erase(context.Background(), f.path(d.Dir))
 	}
 	return err
 }
@@ -70,6 +70,7 @@ func (d *Disk) report() {
 		}
 	}
 	d.SetVolumes(marks)
+	d.reportPools()
 	node := d.Self.Get().Name
 	d.RepairHealth.Set(d.ledger.Repair.condition(node))
 	d.StaleHealth.Set(staleCondition(node, d.ledger.Doubt, d.labels(func(f folder) bool { return f.place != trash })))

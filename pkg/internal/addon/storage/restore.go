@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +33,8 @@ type restoreView struct {
 	// existing is the claim of that name if there is one, and pods are those that mount it.
 	existing *corev1.PersistentVolumeClaim
 	pods     []corev1.Pod
+	// silent are the nodes that do not answer.
+	silent []string
 }
 
 // planRestore refuses whatever could not be undone.
@@ -56,6 +56,9 @@ func planRestore(v restoreView) (plan api.RestorePlan, _ error) {
 		if metav1.GetControllerOf(&pod) == nil && pod.DeletionTimestamp == nil {
 			return plan, rpc.BadRequest("the pod %s uses the present claim %s, and nothing would start it again; delete it first", pod.Name, name)
 		}
+		if slices.Contains(v.silent, pod.Spec.NodeName) {
+			return plan, rpc.BadRequest("the pod %s may still use the present claim %s on %s, which does not answer; if that is gone, run `nodeinit node remove %[3]s` first", pod.Name, name, pod.Spec.NodeName)
+		}
 		plan.Pods = append(plan.Pods, pod.Name)
 	}
 	return plan, nil
@@ -67,7 +70,10 @@ func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, vo
 	shape := data.Spec
 	size, err := resource.ParseQuantity(shape.Size)
 	if err != nil {
-		size = resource.MustParse("1Gi") // No size is enforced.
+		size = resource.MustParse("1Gi") // Only the folder's name is known.
+		if data.Limit > 0 {
+			size = *resource.NewQuantity(data.Limit, resource.BinarySI)
+		}
 	}
 	pvc := &corev1.PersistentVolumeClaim{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"},
@@ -89,20 +95,8 @@ func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, vo
 	if shape.Retain {
 		policy = corev1.PersistentVolumeReclaimRetain
 	}
-	return &corev1.PersistentVolume{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"},
-		ObjectMeta: metav1.ObjectMeta{Name: volumeName, Annotations: map[string]string{provisionedBy: Provisioner, selectedNode: data.Node}},
-		Spec: corev1.PersistentVolumeSpec{
-			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path.Join(cluster.VolumesDir, data.Folder)}},
-			Capacity:               corev1.ResourceList{corev1.ResourceStorage: *pvc.Spec.Resources.Requests.Storage()},
-			AccessModes:            pvc.Spec.AccessModes, StorageClassName: *cmp.Or(pvc.Spec.StorageClassName, new("")), PersistentVolumeReclaimPolicy: policy,
-			// By name alone, so that it also goes to a claim that a StatefulSet makes first.
-			ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: pvc.Kind, Namespace: pvc.Namespace, Name: pvc.Name},
-			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{data.Node}}},
-			}}}},
-		},
-	}, pvc
+	// The claim has no UID, so the volume also goes to one that a StatefulSet makes first.
+	return newVolume(volumeName, data.Node, data.Folder, data.Disk == "", *pvc, policy), pvc
 }
 
 // restore makes a volume for a folder, at which its node takes that out of the trash, and then gives
@@ -113,12 +107,21 @@ func (k *Keeper) restore(ctx context.Context, _ rpc.Caller, order api.RestoreOrd
 		return plan, err
 	}
 	data := order.Volume
-	if data.Spec.Namespace == "" || data.Spec.Name == "" || !filepath.IsLocal(data.Folder) || strings.HasPrefix(path.Clean(data.Folder), ".") {
+	if data.Spec.Namespace == "" || data.Spec.Name == "" || !isFolderName(data.Folder) {
 		return plan, rpc.BadRequest("the folder %q is not that of a claim", data.Folder)
 	}
 	t.restoring.Lock()
 	defer t.restoring.Unlock()
 	view := restoreView{data: data, volumes: t.volumes.Get()}
+	_, nodes, err := k.NodeStatuses()
+	if err != nil {
+		return plan, err
+	}
+	for _, node := range nodes {
+		if !node.Live() {
+			view.silent = append(view.silent, node.Name)
+		}
+	}
 	if view.existing, err = t.client.Claim(ctx, data.Spec.Namespace, data.Spec.Name); err != nil {
 		return plan, err
 	}

@@ -18,7 +18,7 @@ func TestARestoreRefusesWhatCouldNotBeUndone(t *testing.T) {
 	ours := []volume{{name: "new", node: "n2", folder: "another", provisioned: true, bound: true}}
 	bare := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web"}}
 	managed := bare
-	managed.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}}
+	managed.Spec.NodeName, managed.OwnerReferences = "n2", []metav1.OwnerReference{{Controller: new(true)}}
 	for _, c := range []struct {
 		view              restoreView
 		replaces, refusal string
@@ -27,6 +27,7 @@ func TestARestoreRefusesWhatCouldNotBeUndone(t *testing.T) {
 		{view: restoreView{existing: &corev1.PersistentVolumeClaim{}}},
 		{view: restoreView{existing: remade, volumes: ours, pods: []corev1.Pod{managed}}, replaces: "new"},
 		{view: restoreView{existing: remade, volumes: ours, pods: []corev1.Pod{bare}}, refusal: "nothing would start it again"},
+		{view: restoreView{existing: remade, volumes: ours, pods: []corev1.Pod{managed}, silent: []string{"n2"}}, refusal: "node remove n2"},
 		{view: restoreView{existing: remade}, refusal: "could not be kept"},
 		{view: restoreView{volumes: []volume{{node: "n2", folder: shop, bound: true}}}, refusal: "in use"},
 	} {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
@@ -32,12 +33,16 @@ func (d *Disk) Routes(keys *pki.Keyring) map[string]http.Handler {
 	}
 }
 
-func (d *Disk) list(ctx context.Context, _ rpc.Caller, _ url.Values) ([]api.Volume, error) {
+// list measures one folder if the query names it, and else all.
+func (d *Disk) list(ctx context.Context, _ rpc.Caller, query url.Values) ([]api.Volume, error) {
 	volumes, paths := d.describe()
 	for i, v := range volumes {
-		// Those in use can be large, and their size helps with no choice.
-		if v.State != api.VolumeInUse {
+		switch {
+		case query.Has("folder") && query.Get("folder") != v.Folder:
+		case v.Disk == "":
 			volumes[i].Bytes = sizeOf(ctx, paths[i])
+		case v.State != api.VolumeOffline:
+			volumes[i].Bytes, volumes[i].Limit, _ = d.Pools.Use(ctx, d.pooledAt(paths[i]), true) // The rest is still worth showing.
 		}
 	}
 	return volumes, ctx.Err()
@@ -49,8 +54,11 @@ func (d *Disk) describe() (volumes []api.Volume, paths []string) {
 	node := d.Self.Get().Name
 	for _, f := range d.folders {
 		claim := d.ledger.claimOf(f.name)
-		v := api.Volume{Claim: claim.String(), Node: node, Folder: f.name, Spec: claim}
+		target := d.pooledAt(f.path(d.Dir))
+		v := api.Volume{Claim: claim.String(), Node: node, Folder: f.name, Spec: claim, Disk: d.Pools.IDOf(target)}
 		switch o, owned := ownerOf(f.name, d.owners()); {
+		case target != "" && !d.Pools.IsMounted(target):
+			v.State = api.VolumeOffline
 		case f.place == trash:
 			v.State, v.DeletedAt, v.KeptSeconds = api.VolumeDeleted, d.ledger.Trash[f.name].At, int64(d.ledger.Trash[f.name].Kept.Seconds())
 		case f.place == held:
@@ -69,8 +77,10 @@ func (d *Disk) describe() (volumes []api.Volume, paths []string) {
 	return volumes, paths
 }
 
-// sizeOf passes over what vanishes while it counts.
+// sizeOf passes over what vanishes while it counts. Of a folder with millions of files it counts only a part.
 func sizeOf(ctx context.Context, root string) (bytes int64) {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
 	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {

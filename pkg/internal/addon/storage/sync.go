@@ -37,6 +37,8 @@ type owner struct {
 	Volume string        `json:"volume"`
 	Folder string        `json:"folder"`
 	Claim  cluster.Claim `json:"claim"`
+	// Limit is the size to enforce, if there is one.
+	Limit int64 `json:"limit,omitempty"`
 	// Bound is true while the claim exists, and Doomed once the data is to go with it.
 	Bound  bool `json:"bound,omitempty"`
 	Doomed bool `json:"doomed,omitempty"`
@@ -51,7 +53,7 @@ func ownersOn(node string, volumes []volume, claims []claim) (owners []owner) {
 		if v.isOn(node) {
 			c, exists := byUID[v.claim.UID]
 			v.shape.Labels, v.shape.Annotations = c.labels, c.annotations
-			owners = append(owners, owner{Volume: v.name, Folder: v.folder, Claim: v.shape, Bound: v.bound && exists, Doomed: v.doomed})
+			owners = append(owners, owner{Volume: v.name, Folder: v.folder, Claim: v.shape, Limit: v.limit, Bound: v.bound && exists, Doomed: v.doomed})
 		}
 	}
 	return owners

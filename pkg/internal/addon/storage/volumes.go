@@ -1,5 +1,5 @@
-// Package storage looks after local volumes. The leader runs local-path-provisioner while one is
-// to be made. Each node keeps deleted ones in a trash, and holds back those that may be stale.
+// Package storage looks after local volumes. The leader has a node make one for each claim.
+// Each node keeps deleted ones in a trash, and holds back those that may be stale.
 package storage
 
 import (
@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	scheduling "k8s.io/component-helpers/storage/volume"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -18,8 +20,11 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-// Provisioner is upstream's name, so that another installation can take the volumes over.
+// Provisioner is the name of k3s's, so that its storage classes work here.
 const Provisioner = "rancher.io/local-path"
+
+// driverName is that of our CSI driver. A volume's handle is its folder.
+const driverName = "volumes.nodeinit.internal"
 
 // The annotations by which the provisioner knows its volumes.
 const (
@@ -36,13 +41,18 @@ type volume struct {
 	// node is empty for a volume that somebody made by hand, for any node.
 	node, folder string
 	provisioned  bool
+	// limit is the size to enforce. It is zero for a volume that was made as a plain folder.
+	limit int64
 	// released volumes have lost their claim, and doomed ones are to be deleted for that.
 	bound, released, doomed bool
 }
 
 func keepOfVolume(pv corev1.PersistentVolume) volume {
 	var where string
-	if pv.Spec.Local != nil {
+	var limit int64
+	if csi := pv.Spec.CSI; csi != nil && csi.Driver == driverName {
+		where, limit = cluster.VolumesDir+"/"+csi.VolumeHandle, pv.Spec.Capacity.Storage().Value()
+	} else if pv.Spec.Local != nil {
 		where = pv.Spec.Local.Path
 	} else if pv.Spec.HostPath != nil {
 		where = pv.Spec.HostPath.Path
@@ -52,7 +62,7 @@ func keepOfVolume(pv corev1.PersistentVolume) volume {
 		return volume{}
 	}
 	v := volume{
-		name: pv.Name, version: pv.ResourceVersion, node: pv.Annotations[selectedNode], folder: folder,
+		name: pv.Name, version: pv.ResourceVersion, node: pv.Annotations[selectedNode], folder: folder, limit: limit,
 		provisioned: pv.Annotations[provisionedBy] == Provisioner,
 		bound:       pv.Status.Phase == corev1.VolumeBound, released: pv.Status.Phase == corev1.VolumeReleased,
 	}
@@ -77,19 +87,74 @@ func retype[To, From ~string](from []From) (to []To) {
 	return to
 }
 
+// Local is a volume whose data is on one node, as other add-ons see it.
+type Local struct {
+	Volume, Node, Folder string
+	Claim                cluster.Claim
+	// Limit is zero if the size is not enforced.
+	Limit int64
+}
+
+// LocalOf returns false for any other volume, and for one whose data goes with its deleted claim. The claim may be nil.
+func LocalOf(pv corev1.PersistentVolume, pvc *corev1.PersistentVolumeClaim) (Local, bool) {
+	v := keepOfVolume(pv)
+	if pvc != nil {
+		v.shape.Labels, v.shape.Annotations = pvc.Labels, ownersAnnotations(pvc.Annotations)
+	}
+	return Local{Volume: v.name, Node: v.node, Folder: v.folder, Claim: v.shape, Limit: v.limit}, v.folder != "" && v.node != "" && !v.doomed
+}
+
+// FolderFor returns the name of a new volume's folder.
+func FolderFor(volume, namespace, claim string) string {
+	return fmt.Sprintf("%.200s", volume+"_"+namespace+"_"+claim)
+}
+
+// newVolume returns a PersistentVolume for a folder. A plain one is left to the kubelet to mount, as the release that made it did.
+func newVolume(name, node, folder string, plain bool, claim corev1.PersistentVolumeClaim, policy corev1.PersistentVolumeReclaimPolicy) *corev1.PersistentVolume {
+	source := corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driverName, VolumeHandle: folder}}
+	if plain {
+		source = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path.Join(cluster.VolumesDir, folder)}}
+	}
+	return &corev1.PersistentVolume{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: Provisioner, selectedNode: node}},
+		Spec: corev1.PersistentVolumeSpec{
+			PersistentVolumeSource: source, Capacity: corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
+			AccessModes: claim.Spec.AccessModes, StorageClassName: scheduling.GetPersistentVolumeClaimClass(&claim), PersistentVolumeReclaimPolicy: policy,
+			ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
+			}}}},
+		},
+	}
+}
+
+// neverMakeEmpty keeps the kubelet from putting an empty folder in place of a hostPath volume that is lost or on its way.
+func neverMakeEmpty(pv *corev1.PersistentVolume) (changed bool) {
+	v, source := keepOfVolume(*pv), pv.Spec.HostPath
+	if !v.provisioned || source == nil || source.Type != nil && *source.Type == corev1.HostPathDirectory {
+		return false
+	}
+	source.Type = new(corev1.HostPathDirectory)
+	return true
+}
+
 // claim is what is kept of a PersistentVolumeClaim.
 type claim struct {
 	uid                 types.UID
 	labels, annotations map[string]string
-	// waiting is true from when its pod has a node until it has a volume.
-	waiting bool
+	// pending is all of it, for as long as it waits for a volume of ours or for a larger one.
+	pending *corev1.PersistentVolumeClaim
 }
 
 func keepOfClaim(pvc corev1.PersistentVolumeClaim) claim {
-	return claim{
-		uid: pvc.UID, labels: pvc.Labels, annotations: ownersAnnotations(pvc.Annotations),
-		waiting: pvc.Spec.VolumeName == "" && pvc.Annotations["volume.kubernetes.io/storage-provisioner"] == Provisioner,
+	c := claim{uid: pvc.UID, labels: pvc.Labels, annotations: ownersAnnotations(pvc.Annotations)}
+	unmade := pvc.Spec.VolumeName == "" && pvc.Annotations[scheduling.AnnStorageProvisioner] == Provisioner
+	outgrown := pvc.Status.Phase == corev1.ClaimBound && pvc.Spec.Resources.Requests.Storage().Cmp(*pvc.Status.Capacity.Storage()) > 0
+	if pvc.DeletionTimestamp == nil && (unmade || outgrown) {
+		c.pending = &pvc
 	}
+	return c
 }
 
 // ownersAnnotations leaves out those that record a binding, and those too long to carry around.
@@ -100,12 +165,6 @@ func ownersAnnotations(all map[string]string) map[string]string {
 		return len(value) > 1024 || slices.Contains([]string{"pv.kubernetes.io", "volume.kubernetes.io", "volume.beta.kubernetes.io"}, prefix)
 	})
 	return kept
-}
-
-// hasWork never starts the provisioner for a deletion. But one that runs makes a pod for it, and must stay to clear that away.
-func hasWork(claims []claim, volumes []volume, running bool) bool {
-	return slices.ContainsFunc(claims, func(c claim) bool { return c.waiting }) ||
-		running && slices.ContainsFunc(volumes, func(v volume) bool { return v.doomed })
 }
 
 // listed keeps a condition short.

@@ -1,11 +1,13 @@
 package storage
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -57,16 +59,40 @@ func TestAVolumeIsLostOnlyIfItsNodeIsGoneOrSaysSo(t *testing.T) {
 	}
 }
 
-func TestADeletionStartsNoProvisioner(t *testing.T) {
-	var unscheduled, scheduled corev1.PersistentVolumeClaim
-	scheduled.Annotations = map[string]string{"volume.kubernetes.io/storage-provisioner": Provisioner}
-	bound := scheduled
-	bound.Spec.VolumeName = "pvc-1"
-	if hasWork([]claim{keepOfClaim(unscheduled), keepOfClaim(bound)}, volumeOn("n", asMade), true) || hasWork(nil, volumeOn("n", release), false) {
-		t.Error("it runs with nothing to do")
+func TestWhatAClaimNeedsOfANode(t *testing.T) {
+	const fresh = "{n2 pvc-1 {pvc-1_shop_data 1024 true}}"
+	ours := []volume{{name: "pvc-1", node: "n3", folder: shop, provisioned: true}}
+	for spec, test := range map[string]struct {
+		volumes []volume
+		want    string
+	}{
+		"accessModes: [ReadWriteOnce]":    {nil, fresh},
+		"accessModes: [ReadWriteOncePod]": {nil, fresh},
+		"accessModes: [ReadWriteMany]":    {nil, "ask for ReadWriteOnce"},
+		"volumeMode: Block":               {nil, "remove volumeMode"},
+		"dataSource: {name: other}":       {nil, "starts empty"},
+		"volumeMode: Filesystem":          {ours, "{  { 0 false}}"},
+		"volumeName: pvc-1":               {ours, "{n3 pvc-1 {" + shop + " 1024 false}}"},
+		"volumeName: of-a-driver":         {ours, "{  { 0 false}}"},
+	} {
+		var pvc corev1.PersistentVolumeClaim
+		must(t, yaml.Unmarshal([]byte(`{metadata: {namespace: shop, name: data, uid: "1", annotations: {volume.kubernetes.io/selected-node: n2}},
+  spec: {resources: {requests: {storage: 1Ki}}, `+spec+`}}`), &pvc))
+		next, err := planTask(pvc, test.volumes)
+		if got := fmt.Sprint(next); got != test.want && !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("%s: got %s, %v; want %s", spec, got, err, test.want)
+		}
 	}
-	if !hasWork([]claim{keepOfClaim(scheduled)}, nil, false) || !hasWork(nil, volumeOn("n", release), true) {
-		t.Error("it does not run")
+}
+
+func TestTheKubeletMakesNoEmptyFolderForAVolumeOfOurs(t *testing.T) {
+	for path, want := range map[string]corev1.HostPathType{shopPath: corev1.HostPathDirectory, "/mnt/own": corev1.HostPathDirectoryOrCreate} {
+		var pv corev1.PersistentVolume
+		pv.Annotations = map[string]string{provisionedBy: Provisioner}
+		pv.Spec.HostPath = &corev1.HostPathVolumeSource{Path: path, Type: new(corev1.HostPathDirectoryOrCreate)}
+		if neverMakeEmpty(&pv); *pv.Spec.HostPath.Type != want || neverMakeEmpty(&pv) {
+			t.Errorf("%s is of the type %s, or is written at every term", path, *pv.Spec.HostPath.Type)
+		}
 	}
 }
 

@@ -23,6 +23,8 @@ type BootSpec struct {
 	Machine  Machine `json:"machine"`
 	Terminal string  `json:"terminal"`
 	Loaded   Loaded  `json:"loaded"`
+	// Loop is a free loop device.
+	Loop string `json:"loop"`
 }
 
 // Boot plays the machine's initrd: as PID 1 in new namespaces, it mounts the

@@ -127,7 +127,7 @@ func (m Machine) Off(ctx context.Context) error {
 func (m Machine) cleanUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, proc.ExitTimeout)
 	defer cancel()
-	if err := errors.Join(m.Network.RemovePort(m.Port.Name), m.removeCgroups(ctx)); err != nil {
+	if err := errors.Join(m.Network.RemovePort(m.Port.Name), m.removeCgroups(ctx), m.takeLoopBack(ctx)); err != nil {
 		return err
 	}
 	disk, err := m.lockDisk(ctx)

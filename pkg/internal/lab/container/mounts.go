@@ -94,6 +94,7 @@ func mountRoot(spec BootSpec, hierarchies []hierarchy) error {
 	b.mountSys(hierarchies)
 	b.mountUncovered()
 	b.mountDev(spec.Terminal)
+	b.addBlockDevice(spec.Loop)
 	if m.System == "" {
 		b.linkSlots(spec.Loaded)
 	}
@@ -291,11 +292,15 @@ func (b *builder) linkSlots(loaded Loaded) {
 		b.write(dir+slots.TrialFile, fmt.Sprintln(loaded.TrialSeconds))
 	}
 	for name, device := range loaded.Devices {
-		var stat unix.Stat_t
-		b.do(func() error { return os.NewSyscallError("stat", unix.Stat(device, &stat)) })
-		b.do(func() error {
-			return os.NewSyscallError("mknod", unix.Mknod("root"+device, unix.S_IFBLK|0o600, int(stat.Rdev)))
-		})
+		b.addBlockDevice(device)
 		b.symlink(device, dir+name)
 	}
+}
+
+func (b *builder) addBlockDevice(device string) {
+	var stat unix.Stat_t
+	b.do(func() error { return os.NewSyscallError("stat", unix.Stat(device, &stat)) })
+	b.do(func() error {
+		return os.NewSyscallError("mknod", unix.Mknod("root"+device, unix.S_IFBLK|0o600, int(stat.Rdev)))
+	})
 }

@@ -50,7 +50,11 @@ func (m Machine) runOnce(started func() error) (rebooted bool, err error) {
 		}
 		fmt.Printf("nodeinit: booting slot %s\n", loaded.Slot)
 	}
-	helper, err := proc.NewHelper("/proc/self/exe", BootHelper, BootSpec{Machine: m, Terminal: console, Loaded: loaded})
+	loop, err := m.lendLoop()
+	if err != nil {
+		return false, err
+	}
+	helper, err := proc.NewHelper("/proc/self/exe", BootHelper, BootSpec{Machine: m, Terminal: console, Loaded: loaded, Loop: loop})
 	if err != nil {
 		return false, err
 	}

@@ -70,36 +70,3 @@ func CopyExtent(from, to *os.File, extent Extent) error {
 		}
 	}
 }
-
-// Attach gives a part of a file a loop device, which goes away by itself once
-// the returned file is closed and nothing has it mounted.
-func Attach(backing *os.File, extent Extent) (*os.File, error) {
-	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
-	if err != nil {
-		return nil, fmt.Errorf("%w; the lab needs loop devices (modprobe loop)", err)
-	}
-	defer func() { _ = control.Close() }()
-	config := unix.LoopConfig{
-		Fd:   uint32(backing.Fd()),
-		Info: unix.LoopInfo64{Offset: extent.Offset, Sizelimit: extent.Size, Flags: unix.LO_FLAGS_AUTOCLEAR},
-	}
-	// Another process may take the free device first.
-	for range 100 {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		if err != nil {
-			return nil, fmt.Errorf("finding a free loop device: %w", err)
-		}
-		device, err := os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0)
-		if err != nil {
-			return nil, err
-		}
-		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
-			return device, nil
-		}
-		_ = device.Close()
-		if !errors.Is(err, unix.EBUSY) {
-			return nil, fmt.Errorf("attaching %s to %s: %w", backing.Name(), device.Name(), err)
-		}
-	}
-	return nil, errors.New("every free loop device was taken by another process; try again")
-}

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/lab/lan"
@@ -28,9 +29,10 @@ var (
 // Files in the machine's folder. QEMU runs there, which keeps socket paths
 // short and commas in the folder's name out of its options.
 const (
-	seedISO       = "seed.iso"
-	firmwareVars  = "vars.fd"
-	monitorSocket = "monitor.sock"
+	seedISO          = "seed.iso"
+	firmwareVars     = "vars.fd"
+	monitorSocket    = "monitor.sock"
+	secondDiskSuffix = ".second-disk"
 )
 
 // Machine is one VM.
@@ -125,7 +127,7 @@ func (m Machine) arguments(ctx context.Context) ([]string, error) {
 	if !m.Clock.IsZero() {
 		args = append(args, "-rtc", "base="+m.Clock.Format("2006-01-02T15:04:05"))
 	}
-	for _, more := range []func(context.Context) ([]string, error){m.firmwareArguments, m.seedArguments, m.channelArguments} {
+	for _, more := range []func(context.Context) ([]string, error){m.firmwareArguments, m.seedArguments, m.diskArguments, m.channelArguments} {
 		extra, err := more(ctx)
 		if err != nil {
 			return nil, err
@@ -162,6 +164,19 @@ func (m Machine) seedArguments(ctx context.Context) ([]string, error) {
 	}
 	err := genisoimage.Run(ctx, "-quiet", "-volid", "cidata", "-joliet", "-rock", "-output", m.path(seedISO), m.Seed)
 	return []string{"-drive", "if=none,id=seed,format=raw,readonly=on,file=" + seedISO, "-device", boards[m.Arch].seedDevice + ",drive=seed"}, err
+}
+
+// SecondDisk returns the file that is attached as a disk with that serial number, if it exists at power-on.
+func (m Machine) SecondDisk(serial string) string { return m.path(serial + secondDiskSuffix) }
+
+func (m Machine) diskArguments(context.Context) (args []string, _ error) {
+	files, err := os.ReadDir(m.Dir)
+	for _, file := range files {
+		if serial, isDisk := strings.CutSuffix(file.Name(), secondDiskSuffix); isDisk {
+			args = append(args, "-drive", "if=none,id=disk-"+serial+",format=raw,discard=unmap,file="+file.Name(), "-device", "virtio-blk-pci,drive=disk-"+serial+",serial="+serial)
+		}
+	}
+	return args, err
 }
 
 // Off kills QEMU. The tap goes with it.

@@ -18,7 +18,7 @@ import (
 )
 
 // WorkloadDirs hold volumes, images, pods and their logs.
-var WorkloadDirs = []string{cluster.VolumesDir, "/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods", "/var/log/containers"}
+var WorkloadDirs = []string{cluster.VolumesDir, cluster.PoolFile, "/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods", "/var/log/containers"}
 
 // resetOrder holds the boot in which `node reset` came.
 func (h Home) resetOrder() state.File[string] {

@@ -79,6 +79,8 @@ const (
 	scratch
 	images
 	backups
+	// volumes are all claims with an enforced size, which share one file.
+	volumes
 )
 
 // user is something that takes up the disk.
@@ -103,6 +105,8 @@ func (u user) String() string {
 		return "images"
 	case backups:
 		return "backups"
+	case volumes:
+		return "volumes"
 	default:
 		return u.name
 	}
@@ -118,6 +122,8 @@ func (u user) remedy() string {
 		return "`nodeinit image remove REF` frees an image that no pod uses."
 	case backups:
 		return "Keep fewer backups, with `backup.keep`."
+	case volumes:
+		return "`nodeinit volume list` shows the claims in which to delete files."
 	default:
 		return "Delete files in " + u.name + ", through a pod that mounts it or over SSH."
 	}

@@ -57,6 +57,7 @@ func findOwners(root, backupDir string) owners {
 		}
 	}
 	found[root+containerdDir], found[root+backupDir] = user{kind: images}, user{kind: backups}
+	found[root+cluster.PoolFile] = user{kind: volumes}
 	for _, name := range namesIn(root + cluster.VolumesDir) {
 		if parts := strings.Split(name, "_"); len(parts) == 3 {
 			found[filepath.Join(root, cluster.VolumesDir, name)] = user{kind: claim, namespace: parts[1], name: parts[2]}

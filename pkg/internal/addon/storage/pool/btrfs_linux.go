@@ -1,0 +1,176 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// The folders of a pool.
+const (
+	volumesDir = "volumes"
+	// workDir has snapshots and what is being restored. It is emptied as the daemon starts.
+	workDir = "work"
+	// copiesDir has the backups of other machines' volumes.
+	copiesDir = "copies"
+)
+
+const (
+	// leastLimit leaves a tiny claim the room that btrfs sets aside for each change.
+	leastLimit = 32 << 20
+	// commandTimeout only ends the wait for a disk that hangs.
+	commandTimeout = 10 * time.Minute
+	// Without copy-on-write, a database's files neither fragment nor count twice against their limit.
+	mountOptions = "noatime,nodatacow"
+)
+
+func run(ctx context.Context, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.Output()
+	if failed, exited := errors.AsType[*exec.ExitError](err); exited {
+		return string(output), fmt.Errorf("%s: %.300s (%w)", program, strings.Join(strings.Fields(string(failed.Stderr)), " "), err)
+	}
+	return string(output), err
+}
+
+func btrfs(ctx context.Context, args ...string) error {
+	_, err := run(ctx, "btrfs", args...)
+	return err
+}
+
+func format(ctx context.Context, path string, options ...string) error {
+	_, err := run(ctx, "mkfs.btrfs", append(options, "--quiet", "--label", label, path)...)
+	return err
+}
+
+// Measure returns the space of the file system that a path is on.
+func Measure(path string) (Space, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil {
+		return Space{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	block := uint64(stat.Frsize)
+	return Space{Size: int64(stat.Blocks * block), Free: int64(stat.Bavail * block)}, nil
+}
+
+// pool is a mounted one.
+type pool struct{ dir, device string }
+
+func (p pool) path(parts ...string) string {
+	return filepath.Join(append([]string{p.dir}, parts...)...)
+}
+
+// mountedAt returns false if nothing is.
+func mountedAt(dir string) (pool, bool) {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir)) // Mounting says what is wrong.
+	if len(mounts) == 0 {
+		return pool{}, false
+	}
+	return pool{dir: dir, device: mounts[0].Source}, true
+}
+
+// mount takes over what an earlier run of the daemon has mounted.
+func mount(ctx context.Context, source, dir, options string) (pool, error) {
+	if _, mounted := mountedAt(dir); !mounted {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return pool{}, err
+		}
+		if _, err := run(ctx, "mount", "-t", "btrfs", "-o", options, source, dir); err != nil {
+			return pool{}, err
+		}
+	}
+	p, _ := mountedAt(dir)
+	if p.readOnly() {
+		return p, nil // Its data can still be read, and a condition says the rest.
+	}
+	err := errors.Join(os.MkdirAll(p.path(volumesDir), 0o700), os.MkdirAll(p.path(workDir), 0o700), btrfs(ctx, "quota", "enable", dir))
+	left, _ := filepath.Glob(p.path(workDir, "*")) // The pattern is sound.
+	for _, dir := range left {
+		_ = discard(ctx, dir) // It only takes room until the next start.
+	}
+	return p, err
+}
+
+// readOnly is true once btrfs has met an error of the disk.
+func (p pool) readOnly() bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(p.dir, &stat) != nil || stat.Flags&unix.ST_RDONLY != 0
+}
+
+// newWork returns a folder of its own for one job.
+func (p pool) newWork() (string, error) { return os.MkdirTemp(p.path(workDir), "") }
+
+// discard deletes a job's folder, with the subvolume in it.
+func discard(ctx context.Context, work string) error {
+	if _, err := os.Lstat(filepath.Join(work, DataName)); err == nil {
+		if err := btrfs(ctx, "subvolume", "delete", "--recursive", filepath.Join(work, DataName)); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(work)
+}
+
+// Limit sets the size of the volume at a path.
+func (*Set) Limit(ctx context.Context, path string, size int64) error {
+	if err := btrfs(ctx, "qgroup", "limit", strconv.FormatInt(max(size, leastLimit), 10), path); err != nil {
+		return err
+	}
+	return btrfs(ctx, "filesystem", "sync", path)
+}
+
+// Use returns what the volume at a path holds, and its limit, which is zero if it has none.
+// Unless it is to be exact, it leaves out the last 30 s of writing, and costs the disk nothing.
+func (*Set) Use(ctx context.Context, path string, exact bool) (used, limit int64, _ error) {
+	args := []string{"qgroup", "show", "--raw", "-r", "-f", path}
+	if exact {
+		args = append(args, "--sync")
+	}
+	table, err := run(ctx, "btrfs", args...)
+	if err != nil {
+		return 0, 0, err
+	}
+	for line := range strings.Lines(table) {
+		// The columns are the group, what it refers to, what it alone does, and the limit.
+		if fields := strings.Fields(line); len(fields) >= 4 && strings.HasPrefix(fields[0], "0/") {
+			limit, _ = strconv.ParseInt(fields[3], 10, 64) // It may be "none".
+			used, err = strconv.ParseInt(fields[1], 10, 64)
+			return used, limit, err
+		}
+	}
+	return 0, 0, fmt.Errorf("btrfs does not count what %s holds", path)
+}
+
+// Delete returns once the volume's room is free.
+func (*Set) Delete(ctx context.Context, path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := btrfs(ctx, "subvolume", "delete", "--recursive", "--commit-after", path); err != nil {
+		return err
+	}
+	return errors.Join(btrfs(ctx, "subvolume", "sync", filepath.Dir(path)), btrfs(ctx, "filesystem", "sync", filepath.Dir(path)))
+}
+
+// recount starts the counting again. btrfs gives that up, and with it the limits, when it drops a large snapshot.
+func (p pool) recount(ctx context.Context) error {
+	flags, _ := filepath.Glob(filepath.Join("/sys/fs/btrfs/*/devices", filepath.Base(p.device))) // The pattern is sound.
+	for _, path := range flags {
+		if flag, _ := os.ReadFile(filepath.Join(filepath.Dir(filepath.Dir(path)), "qgroups/inconsistent")); strings.TrimSpace(string(flag)) == "1" {
+			return btrfs(ctx, "quota", "rescan", "--wait", p.dir)
+		}
+	}
+	return nil
+}
