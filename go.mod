@@ -69,7 +69,15 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-require github.com/container-storage-interface/spec v1.14.0
+require (
+	github.com/container-storage-interface/spec v1.14.0
+	github.com/jackc/pgx/v5 v5.14.1
+)
+
+require (
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+)
 
 require (
 	filippo.io/hpke v0.4.0 // indirect

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 )
@@ -31,6 +32,12 @@ type progressBoard struct {
 
 func newProgressBoard(out io.Writer) *progressBoard {
 	return &progressBoard{out: out, terminal: isTerminal(out), nodes: map[string]api.Progress{}, loggedAt: time.Now()}
+}
+
+// showProgress is for work that has one source. done takes its line off the terminal.
+func showProgress(cmd *cobra.Command, node string) (report func(api.Progress), done func()) {
+	board := newProgressBoard(cmd.ErrOrStderr())
+	return func(p api.Progress) { board.update(node, p) }, func() { board.print(io.Discard, node) }
 }
 
 func (b *progressBoard) update(node string, progress api.Progress) {

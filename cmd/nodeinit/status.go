@@ -48,6 +48,16 @@ func formatCondition(machine string, c api.Condition) string {
 	return fmt.Sprintf("\n%s: %s [%s]\n  %s\n", oneLine(machine), oneLine(c.Cause), oneLine(c.Code), oneLine(c.Remedy))
 }
 
+func formatUncopied(all []api.Uncopied) (text string) {
+	for _, uncopied := range all {
+		text += fmt.Sprintf("  The %s: %s.\n", oneLine(uncopied.What), oneLine(uncopied.Why))
+	}
+	if text == "" {
+		return ""
+	}
+	return "\nThis has no second copy, and would be lost with its machine:\n" + text
+}
+
 func formatStatus(status api.Status) string {
 	var text strings.Builder
 	if status.ClusterID == "" {
@@ -70,7 +80,7 @@ func formatStatus(status api.Status) string {
 		_, _ = fmt.Fprintln(table, strings.Join([]string{oneLine(node.Name), node.Role, ready, oneLine(node.Address), oneLine(node.Arch), oneLine(node.Version)}, "\t"))
 	}
 	_ = table.Flush()
-	text.WriteString(formatUpgrade(status.Upgrade) + formatConfig(status) + formatRotation(status.Rotation))
+	text.WriteString(formatUpgrade(status.Upgrade) + formatConfig(status) + formatRotation(status.Rotation) + formatUncopied(status.Uncopied))
 
 	for _, node := range status.Nodes {
 		if order := node.Order; order != nil {

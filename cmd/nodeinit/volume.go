@@ -85,7 +85,7 @@ func writeVolumes(out io.Writer, volumes []api.Volume) error {
 			limit = humanize.IBytes(uint64(v.Limit))
 		}
 		if v.State == api.VolumeDeleted {
-			deleted = v.DeletedAt.Local().Format("2006-01-02 15:04")
+			deleted = formatTaken(v.DeletedAt)
 		}
 		rows = append(rows, []string{escaped(cmp.Or(v.Claim, "-")), v.Node, escaped(string(v.State)), size, limit, deleted, escaped(volumeID(v))})
 	}
@@ -146,59 +146,19 @@ func chooseVolume(cmd *cobra.Command, where target, name string, states ...api.V
 	if err != nil {
 		return c, api.Volume{}, err
 	}
-	if len(all) > 1 {
-		cmd.PrintErrln("The first of these is taken. For another, give its ID instead of the claim's name.")
-		err = writeVolumes(cmd.ErrOrStderr(), all)
+	return c, all[0], showChoice(cmd, all)
+}
+
+func showChoice(cmd *cobra.Command, all []api.Volume) error {
+	if len(all) == 1 {
+		return nil
 	}
-	return c, all[0], err
+	cmd.PrintErrln("The first of these is taken. For another, give its ID instead of the claim's name.")
+	return writeVolumes(cmd.ErrOrStderr(), all)
 }
 
 func describeVolume(v api.Volume) string {
 	return escaped(fmt.Sprintf("%s (%s, %s)", volumeID(v), v.State, humanize.IBytes(uint64(v.Bytes))))
-}
-
-func newVolumeRestoreCommand() *cobra.Command {
-	var where target
-	var consent consent
-	cmd := &cobra.Command{
-		Use:   "restore NAMESPACE/CLAIM",
-		Short: "Bring a deleted claim back, with its data",
-		Long: "Bring a deleted claim back, with its data and if need be its namespace. If there is a claim of that name again, " +
-			"its pods are restarted on the old data, and the new data goes to the trash. An ID from `volume list` may stand for the name.",
-		Example: "  nodeinit volume restore shop/data --seed ./home",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, volume, err := chooseVolume(cmd, where, args[0], api.VolumeDeleted, api.VolumeOrphaned, api.VolumeReleased)
-			if err != nil {
-				return err
-			}
-			leader, err := c.leader()
-			if err != nil {
-				return err
-			}
-			plan, err := c.RestoreVolume(cmd.Context(), leader, api.RestoreOrder{Volume: volume, DryRun: true})
-			if err != nil {
-				return err
-			}
-			claim := escaped(volume.Claim)
-			if plan.Replaces != "" {
-				err = consent.ask(cmd, fmt.Sprintf("The claim %s exists, and will get the data in %s instead of its own. That goes to the trash, for a week or until its disk needs the room. Pods to be restarted: %s.",
-					claim, describeVolume(volume), cmp.Or(strings.Join(plan.Pods, ", "), "none")))
-			}
-			if err != nil {
-				return err
-			}
-			cmd.PrintErrf("Restoring %s from %s.\n", claim, describeVolume(volume))
-			if _, err := c.RestoreVolume(cmd.Context(), leader, api.RestoreOrder{Volume: volume, Replaces: plan.Replaces}); err != nil {
-				return err
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is back, on %s.\n", claim, volume.Node)
-			return err
-		},
-	}
-	where.addFlags(cmd)
-	consent.addFlags(cmd)
-	return cmd
 }
 
 func newVolumeDiscardCommand() *cobra.Command {

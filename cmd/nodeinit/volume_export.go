@@ -26,11 +26,11 @@ func newVolumeExportCommand() *cobra.Command {
 				return err
 			}
 			node, _ := c.status.Node(volume.Node)
-			board := newProgressBoard(cmd.ErrOrStderr())
-			defer board.print(cmd.ErrOrStderr(), "")
+			report, done := showProgress(cmd, volume.Node)
+			defer done()
 			return writeNewFile(output, func(file *os.File) error {
-				return c.ExportVolume(cmd.Context(), node.Address, volume, &meteredWriter{to: file, wrote: func(done int64) {
-					board.update(volume.Node, api.Progress{Done: done, Total: max(done, volume.Bytes)})
+				return c.ExportVolume(cmd.Context(), node.Address, volume, &meteredWriter{to: file, wrote: func(total int64) {
+					report(api.Progress{Done: total, Total: max(total, volume.Bytes)})
 				}})
 			})
 		},

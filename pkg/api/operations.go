@@ -5,30 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/backup/archive"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
-
-// BackupInfo says what a backup is of.
-type BackupInfo struct {
-	ClusterID string
-	// Taken is by the clock of the node that took it.
-	Taken time.Time
-}
-
-// Backup copies an encrypted backup from the voter at host.
-func (c *Client) Backup(ctx context.Context, host string, to io.Writer) error {
-	return c.order(host, func() error { return c.peer.Download(ctx, host, wire.RouteBackup, to) })
-}
-
-// CheckBackup reads a backup to its end, and fails if it is truncated, altered or of another cluster.
-func (c *Client) CheckBackup(backup io.Reader) (BackupInfo, error) {
-	manifest, err := archive.Read(backup, c.keys, io.Discard)
-	return BackupInfo{ClusterID: manifest.ClusterID, Taken: manifest.Taken}, err
-}
 
 // Restore makes the node at host the only voter of the cluster in a backup; the
 // others follow it. It returns the least epoch that the status will then show.

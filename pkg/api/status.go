@@ -22,6 +22,8 @@ type Status struct {
 	Config *Config `json:"config,omitempty"`
 	// Rotation is the last one. It is nil before the first, and without a leader.
 	Rotation *Rotation `json:"rotation,omitempty"`
+	// Uncopied is the data that would be lost with its machine. It is empty without a leader.
+	Uncopied []Uncopied `json:"uncopied,omitempty"`
 }
 
 // VIP is the cluster's virtual address, and the name of the node that answers for it.

@@ -110,7 +110,7 @@ func TestNodesGetImagesFromEachOther(t *testing.T) {
 		c := c.With(t)
 		c.Kubectl("delete", "pods", "--all")
 		c.Off("n3")
-		c.WaitStatus("n3 is silent", func(s api.Status) error { n, _ := s.Node("n3"); return labtest.Same(n.Has("NodeSilent"), true) })
+		waitSilent(c, "n3")
 		importImage(t, c, "offline.example.net/other:1", saying("other"))
 		c.Nodeinit("image", "remove", imported)
 		c.On(lab.SameAddress, "n3")

@@ -15,7 +15,8 @@ import (
 	"github.com/nodeinit/nodeinit/test/registrytest"
 )
 
-const postgresImage = "example.net/postgres:17"
+// PostgresImage is there after ImportPostgres.
+const PostgresImage = "example.net/postgres:17"
 
 // What the log of Postgres holds after each orderly stop, and after a kill.
 const (
@@ -24,15 +25,21 @@ const (
 	PostgresKilled  = "not properly shut down"
 )
 
-// Postgres runs Debian's PostgreSQL on a node, as the pod db, which has no controller. Its data is in the claim db.
-// It appends to the file log of logVolume, which is a volume's source in YAML.
-func (c *Cluster) Postgres(node, logVolume string) {
+// ImportPostgres makes an image of Debian's PostgreSQL, and imports it.
+func (c *Cluster) ImportPostgres() {
 	c.t.Helper()
 	layer, err := os.ReadFile(Need(c.t, "NODEINIT_POSTGRES"))
 	c.must(err)
 	image := registrytest.Image(c.t, "linux/amd64", c.Busybox(c.Nodes()[0]), layer)
-	c.must(tarball.WriteToFile(filepath.Join(c.Lab.SeedDir(), "postgres.tar"), name.MustParseReference(postgresImage), image))
+	c.must(tarball.WriteToFile(filepath.Join(c.Lab.SeedDir(), "postgres.tar"), name.MustParseReference(PostgresImage), image))
 	c.Nodeinit("image", "import", "postgres.tar")
+}
+
+// Postgres runs Debian's PostgreSQL on a node, as the pod db, which has no controller. Its data is in the claim db.
+// It appends to the file log of logVolume, which is a volume's source in YAML.
+func (c *Cluster) Postgres(node, logVolume string) {
+	c.t.Helper()
+	c.ImportPostgres()
 	c.Apply(fmt.Sprintf(`
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -56,7 +63,7 @@ spec:
       command: [sh, -ec, "test -d $PGDATA || initdb --no-sync --locale=C; chmod 700 $PGDATA; exec postgres -k /tmp -h 0.0.0.0 2>>/log/log"]
       readinessProbe: {exec: {command: [grep, -q, ^ready, /data/pg/postmaster.pid]}, periodSeconds: 2, timeoutSeconds: 20}
       lifecycle: {preStop: {exec: {command: [sh, -c, "sleep 3; echo %s >>/log/log"]}}}
-`, node, logVolume, postgresImage, PostgresHookRan))
+`, node, logVolume, PostgresImage, PostgresHookRan))
 	c.WaitPod("db")
 }
 

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/backup/repository"
 )
 
 const stampLayout = "20060102T150405Z"
@@ -57,4 +59,21 @@ func newest(all []entry) entry {
 		return entry{}
 	}
 	return all[len(all)-1]
+}
+
+func namesOf(files []repository.Entry) (names []string) {
+	for _, file := range files {
+		names = append(names, file.Name)
+	}
+	return names
+}
+
+// TakenAt returns the time in a scheduled backup's name, and false for any other name.
+func TakenAt(name string) (time.Time, bool) {
+	match := namePattern.FindStringSubmatch(name)
+	if match == nil {
+		return time.Time{}, false
+	}
+	taken, err := time.Parse(stampLayout, match[3])
+	return taken, err == nil
 }

@@ -60,11 +60,11 @@ func TestS3KeepsTheLatestBackups(t *testing.T) {
 func TestS3StoresALargeFileWholeWithoutARegion(t *testing.T) {
 	server := s3test.Start(t)
 	server.S3.Region = ""
-	b, err := newS3Bucket(server.S3, outbound.Proxy{})
+	b, err := OpenBucket(server.S3, outbound.Proxy{})
 	must(t, err)
 	data := make([]byte, 20<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	must(t, b.put(t.Context(), "large", bytes.NewReader(data), int64(len(data))))
+	must(t, b.Put(t.Context(), "large", bytes.NewReader(data), int64(len(data))))
 	if stored, err := os.ReadFile(filepath.Join(server.BucketDir, "large")); err != nil || !bytes.Equal(stored, data) {
 		t.Errorf("got %d bytes, %v", len(stored), err)
 	}
@@ -108,9 +108,9 @@ func TestS3FollowsNoRedirect(t *testing.T) {
 	defer elsewhere.Close()
 	server := httptest.NewServer(http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect))
 	defer server.Close()
-	b, err := newS3Bucket(config.S3{Endpoint: server.URL, Bucket: "backups", Region: "us-east-1", AccessKey: "a", SecretKey: "b"}, outbound.Proxy{})
+	b, err := OpenBucket(config.S3{Endpoint: server.URL, Bucket: "backups", Region: "us-east-1", AccessKey: "a", SecretKey: "b"}, outbound.Proxy{})
 	must(t, err)
-	if _, err := b.list(t.Context(), ""); err == nil || followed.Load() {
+	if _, err := b.Files(t.Context(), ""); err == nil || followed.Load() {
 		t.Errorf("got %v; followed: %t", err, followed.Load())
 	}
 }
@@ -122,9 +122,9 @@ func TestS3TakesTheSeedsProxy(t *testing.T) {
 		w.WriteHeader(http.StatusForbidden)
 	}))
 	defer proxy.Close()
-	b, err := newS3Bucket(config.S3{Endpoint: "http://s3.test", Bucket: "backups", Region: "us-east-1", AccessKey: "a", SecretKey: "b"}, outbound.Proxy{URL: proxy.URL})
+	b, err := OpenBucket(config.S3{Endpoint: "http://s3.test", Bucket: "backups", Region: "us-east-1", AccessKey: "a", SecretKey: "b"}, outbound.Proxy{URL: proxy.URL})
 	must(t, err)
-	if _, err := b.list(t.Context(), ""); !asked.Load() {
+	if _, err := b.Files(t.Context(), ""); !asked.Load() {
 		t.Errorf("the proxy was not asked: %v", err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
+	"github.com/nodeinit/nodeinit/pkg/internal/backup/repository"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 )
 
@@ -297,19 +298,19 @@ type flakyBucket struct {
 	hangs, refuses, losesAnswer atomic.Bool
 }
 
-func (b *flakyBucket) list(ctx context.Context, _ string) (names []string, err error) {
+func (b *flakyBucket) Files(ctx context.Context, _ string) (names []repository.Entry, err error) {
 	if b.hangs.Load() {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
 	files, err := os.ReadDir(b.dir)
 	for _, file := range files {
-		names = append(names, file.Name())
+		names = append(names, repository.Entry{Name: file.Name()})
 	}
 	return names, err
 }
 
-func (b *flakyBucket) put(_ context.Context, name string, content io.Reader, _ int64) error {
+func (b *flakyBucket) Put(_ context.Context, name string, content io.Reader, _ int64) error {
 	if b.refuses.Load() {
 		return errors.New("over quota")
 	}
@@ -320,7 +321,7 @@ func (b *flakyBucket) put(_ context.Context, name string, content io.Reader, _ i
 	return errors.Join(err, os.WriteFile(filepath.Join(b.dir, name), data, 0o600))
 }
 
-func (b *flakyBucket) remove(_ context.Context, name string) error {
+func (b *flakyBucket) Delete(_ context.Context, name string) error {
 	return os.Remove(filepath.Join(b.dir, name))
 }
 

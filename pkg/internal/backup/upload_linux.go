@@ -53,7 +53,7 @@ func (s *Scheduler) upload(ctx context.Context, disk folder, own entry) error {
 		return err
 	}
 	if s.remote == nil {
-		client, err := newS3Bucket(*s.Policy.S3, s.Proxy)
+		client, err := OpenBucket(*s.Policy.S3, s.Proxy)
 		if err != nil {
 			return err
 		}
@@ -62,22 +62,22 @@ func (s *Scheduler) upload(ctx context.Context, disk folder, own entry) error {
 	ctx, cancel := context.WithTimeout(ctx, uploadTimeout+time.Duration(info.Size()/slowestUplink)*time.Second)
 	defer cancel()
 
-	names, err := s.remote.list(ctx, s.Cluster+"-")
+	files, err := s.remote.Files(ctx, s.Cluster+"-")
 	if err != nil {
 		return fmt.Errorf("listing: %w", err)
 	}
-	stored := entries(s.Cluster, names)
+	stored := entries(s.Cluster, namesOf(files))
 	if shouldUpload(own, s.takenAsLeader.Get() == own.name(), stored, s.Policy.Every) {
 		// Each voter counts for itself, so the bucket has a sequence of its own.
 		own.sequence = newest(stored).sequence + 1
-		if err := s.remote.put(ctx, own.name(), file, info.Size()); err != nil {
+		if err := s.remote.Put(ctx, own.name(), file, info.Size()); err != nil {
 			return fmt.Errorf("uploading: %w", err)
 		}
 		slog.Info("uploaded a backup", "bucket", s.Policy.S3.Bucket, "object", s.Policy.S3.Prefix+own.name())
 		stored = append(stored, own)
 	}
 	for _, old := range expired(stored, s.Policy.Keep) {
-		if err := s.remote.remove(ctx, old.name()); err != nil {
+		if err := s.remote.Delete(ctx, old.name()); err != nil {
 			return fmt.Errorf("deleting an old backup: %w", err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -59,14 +58,29 @@ func (c *Client) CreateClaim(ctx context.Context, claim *corev1.PersistentVolume
 	return createUnlessThere(ctx, c, claim)
 }
 
+// PodsByClaim returns the pods that name each claim, by its NAMESPACE/NAME.
+func (c *Client) PodsByClaim(ctx context.Context) (map[string][]corev1.Pod, error) {
+	return c.podsByClaim(ctx, "", "")
+}
+
+func (c *Client) podsByClaim(ctx context.Context, namespace, fields string) (map[string][]corev1.Pod, error) {
+	pods, err := convert[corev1.PodList](c.core("pods", namespace).List(ctx, metav1.ListOptions{FieldSelector: fields}))
+	byClaim := map[string][]corev1.Pod{}
+	for _, pod := range pods.Items {
+		for _, v := range pod.Spec.Volumes {
+			if v.PersistentVolumeClaim != nil {
+				name := pod.Namespace + "/" + v.PersistentVolumeClaim.ClaimName
+				byClaim[name] = append(byClaim[name], pod)
+			}
+		}
+	}
+	return byClaim, err
+}
+
 // PodsWithClaim returns the pods that keep a claim from being deleted: those that name it and have a node.
 func (c *Client) PodsWithClaim(ctx context.Context, namespace, claim string) ([]corev1.Pod, error) {
-	pods, err := convert[corev1.PodList](c.core("pods", namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="}))
-	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim
-		})
-	}), err
+	pods, err := c.podsByClaim(ctx, namespace, "spec.nodeName!=")
+	return pods[namespace+"/"+claim], err
 }
 
 // DeleteClaim deletes a claim, and then those of its pods that a controller makes again. In that order, the new ones cannot take it.

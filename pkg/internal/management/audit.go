@@ -18,11 +18,11 @@ import (
 // routine are the calls by which nodes keep the cluster going, and questions that are sent as a POST.
 var routine = []string{
 	wire.RouteCheckIn, wire.RouteCredentials, wire.RouteCard, wire.RouteSyncVolumes, wire.RouteTokens, wire.RouteRemember, wire.RouteImagePlatforms,
-	wire.RouteSyncImages, wire.RouteMakeVolume,
+	wire.RouteSyncImages, wire.RouteMakeVolume, wire.RouteRestic,
 }
 
 // downloads give data out.
-var downloads = []string{wire.RouteBackup, wire.RouteExportVolume}
+var downloads = []string{wire.RouteBackup, wire.RouteBucketFile, wire.RouteExportVolume}
 
 // audited logs each order, and each download. So a new route is logged unless it is listed as routine.
 func (s *Server) audited(next http.Handler) http.Handler {

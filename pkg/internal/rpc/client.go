@@ -179,10 +179,24 @@ func (c *Client) open(ctx context.Context, method, host, route string, body io.R
 	return c.send(ctx, method, host, route, body, "")
 }
 
+// URL returns that of a node's route.
+func URL(host, route string) string {
+	return "https://" + net.JoinHostPort(host, strconv.Itoa(cluster.ManagementPort)) + route
+}
+
+// RoundTrip is for routes that speak plain HTTP.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport, err := c.currentTransport()
+	if err != nil {
+		return nil, err
+	}
+	response, err := transport.RoundTrip(request)
+	return response, plainError(err)
+}
+
 // send asks to go on in another protocol, if one is named.
 func (c *Client) send(ctx context.Context, method, host, route string, body io.Reader, upgrade string) (io.ReadCloser, Caller, error) {
-	target := "https://" + net.JoinHostPort(host, strconv.Itoa(cluster.ManagementPort)) + route
-	request, err := http.NewRequestWithContext(ctx, method, target, body)
+	request, err := http.NewRequestWithContext(ctx, method, URL(host, route), body)
 	if err != nil {
 		return nil, Caller{}, err
 	}
@@ -194,13 +208,9 @@ func (c *Client) send(ctx context.Context, method, host, route string, body io.R
 	if c.Author != "" {
 		request.Header.Set(authorHeader, url.PathEscape(c.Author))
 	}
-	transport, err := c.currentTransport()
+	response, err := c.RoundTrip(request)
 	if err != nil {
 		return nil, Caller{}, err
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return nil, Caller{}, plainError(err)
 	}
 	from, err := identify(c.keys, response.TLS, response.Header)
 	if c.catchesUp {

@@ -22,16 +22,24 @@ const (
 
 // Connect calls a route that turns the connection into a stream. ctx bounds only the call.
 func (c *Client) Connect(ctx context.Context, host, route string) (io.ReadWriteCloser, error) {
+	stream, from, err := c.upgrade(ctx, http.MethodGet, host, route, nil)
+	if err == nil && !from.Full {
+		return nil, errors.Join(ErrNotTrusted, stream.Close())
+	}
+	return stream, err
+}
+
+func (c *Client) upgrade(ctx context.Context, method, host, route string, message io.Reader) (io.ReadWriteCloser, Caller, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	body, from, err := c.send(ctx, http.MethodGet, host, route, nil, streamProtocol)
+	body, from, err := c.send(ctx, method, host, route, message, streamProtocol)
 	if err != nil {
-		return nil, err
+		return nil, from, err
 	}
-	if stream, upgraded := body.(io.ReadWriteCloser); upgraded && from.Full {
-		return stream, nil
+	if stream, upgraded := body.(io.ReadWriteCloser); upgraded {
+		return stream, from, nil
 	}
-	return nil, errors.Join(ErrNotTrusted, body.Close())
+	return nil, from, errors.Join(errors.New("the answer is no stream"), body.Close())
 }
 
 // Through connects to an edge node's address and port, by way of the leader.
@@ -85,15 +93,19 @@ func Switch(keys *pki.Keyring, prepare func(Caller, url.Values) (func(io.ReadWri
 			Refuse(w, err)
 			return
 		}
-		// The caller sends nothing before this answer, so nothing is left in the buffer.
-		conn, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			panic(http.ErrAbortHandler) // Only HTTP/2 cannot, which this API does not speak.
-		}
-		defer conn.Close()
-		defer context.AfterFunc(r.Context(), func() { _ = conn.Close() })()
-		// If this fails, so does the stream.
-		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+streamProtocol+"\r\n\r\n")
-		use(conn)
+		switchProtocols(w, r, use)
 	}
+}
+
+func switchProtocols(w http.ResponseWriter, r *http.Request, use func(io.ReadWriteCloser)) {
+	// The caller sends nothing before this answer, so nothing is left in the buffer.
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler) // Only HTTP/2 cannot, which this API does not speak.
+	}
+	defer conn.Close()
+	defer context.AfterFunc(r.Context(), func() { _ = conn.Close() })()
+	// If this fails, so does the stream.
+	_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+streamProtocol+"\r\n\r\n")
+	use(conn)
 }

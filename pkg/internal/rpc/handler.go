@@ -67,15 +67,22 @@ func Query[Out any](keys *pki.Keyring, serve func(context.Context, Caller, url.V
 // Command serves a route that takes a message.
 func Command[In, Out any](keys *pki.Keyring, serve func(context.Context, Caller, In) (Out, error)) http.HandlerFunc {
 	return handle(keys, func(r *http.Request, caller Caller) (none Out, _ error) {
-		var message In
-		if err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxMessageSize)).Decode(&message); err != nil {
-			return none, BadRequest("unreadable message: %v", err)
-		}
-		if audited, is := any(message).(Audited); is {
-			Audit(r.Context(), audited.Audit)
+		message, err := readMessage[In](r)
+		if err != nil {
+			return none, err
 		}
 		return serve(r.Context(), caller, message)
 	})
+}
+
+func readMessage[In any](r *http.Request) (message In, _ error) {
+	if err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxMessageSize)).Decode(&message); err != nil {
+		return message, BadRequest("unreadable message: %v", err)
+	}
+	if audited, is := any(message).(Audited); is {
+		Audit(r.Context(), audited.Audit)
+	}
+	return message, nil
 }
 
 // Intake serves a route that takes a file.

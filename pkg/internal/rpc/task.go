@@ -43,34 +43,39 @@ func Task[Out any](serve func(context.Context, url.Values, io.Reader, *watch.Val
 			Refuse(w, err)
 			return
 		}
-		var progress watch.Value[Progress]
-		ended := make(chan taskLine[Out])
-		go func() {
-			result, err := serve(r.Context(), r.URL.Query(), r.Body, &progress)
-			if err != nil {
-				ended <- taskLine[Out]{Failure: &Refusal{Reason: err.Error()}}
-			} else {
-				ended <- taskLine[Out]{Result: &result}
-			}
-		}()
 		stamp(w.Header())
 		w.Header().Set("Content-Type", "application/jsonl")
-		for line := (taskLine[Out]{}); ; {
-			line.Progress = progress.Get()
-			// These fail only if the caller has gone, which ends the task.
-			_, _ = json.NewEncoder(w).Encode(line), control.Flush()
-			if line.Result != nil || line.Failure != nil {
-				if noting, is := w.(*auditWriter); is && line.Failure != nil {
-					noting.entry.Failure = line.Failure
-				}
-				// Closing on a caller that still sends would cost it the last line. It hangs up once it has that.
-				_, _ = io.Copy(io.Discard, r.Body)
-				return
+		tell(w, flushingWriter{w, control}, func(progress *watch.Value[Progress]) (Out, error) {
+			return serve(r.Context(), r.URL.Query(), r.Body, progress)
+		})
+		// Closing on a caller that still sends would cost it the last line. It hangs up once it has that.
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
+
+// tell writes a task's lines until it has ended.
+func tell[Out any](w http.ResponseWriter, lines io.Writer, task func(*watch.Value[Progress]) (Out, error)) {
+	var progress watch.Value[Progress]
+	ended := make(chan taskLine[Out])
+	go func() {
+		if result, err := task(&progress); err != nil {
+			ended <- taskLine[Out]{Failure: &Refusal{Reason: err.Error()}}
+		} else {
+			ended <- taskLine[Out]{Result: &result}
+		}
+	}()
+	for line := (taskLine[Out]{}); ; {
+		line.Progress = progress.Get()
+		_ = json.NewEncoder(lines).Encode(line) // It fails only if the caller has gone, which ends the task.
+		if line.Result != nil || line.Failure != nil {
+			if noting, is := w.(*auditWriter); is && line.Failure != nil {
+				noting.entry.Failure = line.Failure
 			}
-			select {
-			case line = <-ended:
-			case <-time.After(progressPeriod):
-			}
+			return
+		}
+		select {
+		case line = <-ended:
+		case <-time.After(progressPeriod):
 		}
 	}
 }
@@ -86,14 +91,21 @@ func Follow[Out any](ctx context.Context, c *Client, host, route string, body io
 		return none, err
 	}
 	defer response.Close()
-	limited := &io.LimitedReader{R: response}
+	return listen[Out](response, func(progress Progress) {
+		silence.Reset(taskSilence)
+		report(progress)
+	})
+}
+
+// listen reads what tell writes.
+func listen[Out any](lines io.Reader, report func(Progress)) (none Out, _ error) {
+	limited := &io.LimitedReader{R: lines}
 	for decoder := json.NewDecoder(limited); ; {
 		var line taskLine[Out]
 		limited.N = maxAnswerSize
 		if err := decoder.Decode(&line); err != nil {
 			return none, fmt.Errorf("the answer broke off: %w", plainError(err))
 		}
-		silence.Reset(taskSilence)
 		report(line.Progress)
 		if line.Failure != nil {
 			return none, line.Failure

@@ -16,19 +16,13 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 )
 
-// The reasons for which Read refuses a file. Its errors wrap one and add the remedy.
+// The reasons for which Read refuses a file.
 var (
-	ErrNotBackup   = errors.New("this is not a nodeinit backup")
+	ErrNotBackup   = errors.New("this is not a nodeinit backup: give a file from `nodeinit backup`, a voter's disk or the S3 bucket")
 	ErrNewerFormat = errors.New("the backup was written by a newer release")
 	ErrForeign     = errors.New("the backup is of another cluster or token")
-	ErrTruncated   = errors.New("the backup is cut short")
-	ErrAltered     = errors.New("the backup was altered or damaged")
-)
-
-var (
-	errNotBackup = fmt.Errorf("%w: give a file from `nodeinit backup`, a voter's disk or the S3 bucket", ErrNotBackup)
-	errTruncated = fmt.Errorf("%w: copy all of it again, or use another backup", ErrTruncated)
-	errAltered   = fmt.Errorf("%w: copy it again unchanged, or use another backup", ErrAltered)
+	ErrTruncated   = errors.New("the backup is cut short: copy all of it again, or use another backup")
+	ErrAltered     = errors.New("the backup was altered or damaged: copy it again unchanged, or use another backup")
 )
 
 // maxHeader bounds what is held in memory before anything is authenticated.
@@ -59,11 +53,11 @@ func read(file *watchedReader, keys *pki.Keyring, snapshot io.Writer) (Manifest,
 	switch {
 	case match != nil:
 	case line != "" && file.ended() && (strings.HasPrefix(line, magic) || strings.HasPrefix(magic, line)):
-		return Manifest{}, errTruncated
+		return Manifest{}, ErrTruncated
 	case strings.HasPrefix(line, magic):
-		return Manifest{}, errAltered
+		return Manifest{}, ErrAltered
 	default:
-		return Manifest{}, errNotBackup
+		return Manifest{}, ErrNotBackup
 	}
 	version, _ := strconv.Atoi(match[1]) // The pattern allows only a few digits.
 	newer := fmt.Errorf("%w: it has format %d and this one reads up to %d, so use a later nodeinit", ErrNewerFormat, version, format)
@@ -75,9 +69,9 @@ func read(file *watchedReader, keys *pki.Keyring, snapshot io.Writer) (Manifest,
 		case key.foreign:
 			return fmt.Errorf("%w: use the seed's folder of cluster %q, with its file of former tokens if it has one", ErrForeign, match[2])
 		case file.ended():
-			return errTruncated
+			return ErrTruncated
 		}
-		return errAltered
+		return ErrAltered
 	}
 
 	// A file that claims a newer format is tried too, as its number may be the damage.
@@ -97,7 +91,7 @@ func read(file *watchedReader, keys *pki.Keyring, snapshot io.Writer) (Manifest,
 	case !firstLine.MatchString(sealedLine):
 		return Manifest{}, refusal()
 	case sealedLine != line:
-		return Manifest{}, errAltered
+		return Manifest{}, ErrAltered
 	case version > format:
 		return Manifest{}, newer
 	}

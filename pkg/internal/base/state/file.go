@@ -68,7 +68,7 @@ func WriteFile(path string, content []byte, mode fs.FileMode) error {
 		return nil
 	}
 	dir := filepath.Dir(path)
-	if err := makeDir(dir); err != nil {
+	if err := MakeDir(dir); err != nil {
 		return err
 	}
 	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
@@ -91,13 +91,13 @@ func Rename(from, to string) error {
 	return syncDir(filepath.Dir(to))
 }
 
-// makeDir syncs each folder that it adds, or a file synced inside could vanish with it.
-func makeDir(dir string) error {
+// MakeDir syncs each folder that it adds, or a file synced inside could vanish with it.
+func MakeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	parent := filepath.Dir(dir)
-	if err := makeDir(parent); err != nil {
+	if err := MakeDir(parent); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {

@@ -56,12 +56,20 @@ func (s *Set) mountFile(ctx context.Context) (pool, error) {
 	if err := allocate(s.File, info.Size()); err != nil { // A copy of it may have holes.
 		slog.Warn("cannot allocate all of the volumes' file", "error", err)
 	}
-	p, err := mount(ctx, s.File, filepath.Join(s.Dir, DataPartition), mountOptions+",loop,nodiscard")
-	if err != nil {
+	dir := filepath.Join(s.Dir, DataPartition)
+	p, mounted := mountedAt(dir)
+	if !mounted {
+		loop, err := attachLoop(s.File)
+		if err != nil {
+			return p, err
+		}
+		defer loop.Close()
+		p.device = loop.Name()
+	}
+	if p, err = mount(ctx, p.device, dir, mountOptions+",nodiscard"); err != nil {
 		return p, err
 	}
-	// The first keeps pages from being cached twice, and the second keeps fstrim from making holes. Not every machine can do them.
-	_, _ = run(ctx, "losetup", "--direct-io=on", p.device)
+	// This keeps fstrim from making holes, on a machine that may write there.
 	_ = os.WriteFile(filepath.Join("/sys/block", filepath.Base(p.device), "queue/discard_max_bytes"), []byte("0"), 0)
 	_ = btrfs(ctx, "filesystem", "resize", "max", p.dir) // A power cut may have come between the steps of growing.
 	return p, nil
@@ -72,7 +80,7 @@ func (s *Set) grow(ctx context.Context, p pool, size int64) error {
 	if err := allocate(s.File, size); err != nil {
 		return err
 	}
-	if _, err := run(ctx, "losetup", "--set-capacity", p.device); err != nil {
+	if err := followFile(p.device); err != nil {
 		return err
 	}
 	return btrfs(ctx, "filesystem", "resize", strconv.FormatInt(size, 10), p.dir)
@@ -88,8 +96,7 @@ func (s *Set) shrink(ctx context.Context, p pool, size int64) error {
 	if err := os.Truncate(s.File, size); err != nil {
 		return err
 	}
-	_, err := run(ctx, "losetup", "--set-capacity", p.device)
-	return err
+	return followFile(p.device)
 }
 
 // fit takes one step towards the size that the file should have, and returns how soon the next is due.

@@ -1,0 +1,194 @@
+package databackup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
+)
+
+// chosen is one snapshot of a repository.
+type chosen struct {
+	located
+	snapshot snapshot
+}
+
+// copiesWhere returns the snapshots of the repositories that match, the oldest first.
+func copiesWhere(repositories []located, match func(located) bool) (all []chosen) {
+	for _, l := range repositories {
+		for _, s := range l.Snapshots {
+			if match(l) {
+				all = append(all, chosen{l, s})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b chosen) int { return a.snapshot.Taken.Compare(b.snapshot.Taken) })
+	return all
+}
+
+// copyFor returns the first copy since the objects were backed up, or else the last before. So the newest objects get the
+// newest data, though the two are not taken at once, and old objects get data of their time.
+func copyFor(it item, repositories []located, objectsTaken time.Time) (chosen, bool) {
+	all := copiesWhere(repositories, func(l located) bool { return l.key() == it.key() })
+	if i := slices.IndexFunc(all, func(c chosen) bool { return !c.snapshot.Taken.Before(objectsTaken) }); i >= 0 {
+		return all[i], true
+	}
+	if len(all) == 0 {
+		return chosen{}, false
+	}
+	return all[len(all)-1], true
+}
+
+// ruins is a cluster after the restore of its objects.
+type ruins struct {
+	items        []item
+	repositories []located
+	nodes        []wire.PeerStatus
+	// has is the folders of each node that answers, in whatever state, and room what it has free.
+	has  map[string][]string
+	room map[string]int64
+	// objects are the Nodes, and pods those that mount each claim.
+	objects []corev1.Node
+	pods    map[string][]corev1.Pod
+}
+
+// step is what becomes of an item that no machine has.
+type step struct {
+	api.DataStep
+	item item
+	copy chosen
+}
+
+// plan never touches a volume that its node still has, since that is newer than any copy.
+func (r ruins) plan(order api.DataOrder) (steps []step) {
+	moving := map[string][]int{}
+	for _, it := range r.items {
+		old := r.node(it.Node)
+		if len(it.holders) > 0 || slices.Contains(r.has[it.Node], it.Folder) {
+			continue
+		}
+		next, found := step{DataStep: api.DataStep{What: it.String(), From: it.Node}, item: it}, false
+		if next.copy, found = copyFor(it, r.repositories, order.Taken); found {
+			next.Copy = next.copy.describe(next.copy.snapshot)
+		}
+		switch _, answers := r.has[it.Node]; {
+		case !found && it.optedOut:
+			next.Skipped = optedOut(it).Why
+		case !found:
+			next.Skipped = "no backup has a copy of it"
+		case it.Folder == "":
+			if next.To = r.firstWith(it); next.To == "" {
+				next.Skipped = "no machine of that platform answers"
+			}
+		case answers:
+			next.To = it.Node
+		case old.IsEdge() || !order.DryRun && !slices.Contains(order.Gone, it.Node):
+			next.Skipped = it.Node + " does not answer, and may still have it"
+		default:
+			moving[it.Node] = append(moving[it.Node], len(steps))
+		}
+		steps = append(steps, next)
+	}
+	r.place(steps, moving)
+	return steps
+}
+
+func (r ruins) node(name string) wire.PeerStatus {
+	if i := slices.IndexFunc(r.nodes, func(n wire.PeerStatus) bool { return n.Name == name }); i >= 0 {
+		return r.nodes[i]
+	}
+	return wire.PeerStatus{}
+}
+
+func (r ruins) firstWith(image item) string {
+	_, arch := image.Platform.Split()
+	if i := slices.IndexFunc(r.nodes, func(n wire.PeerStatus) bool { return n.Live() && n.Arch == arch && !n.IsEdge() }); i >= 0 {
+		return r.nodes[i].Name
+	}
+	return ""
+}
+
+// place gives all volumes of a machine that is gone to one other, since a pod may use several.
+// Those of different machines stay apart while there are enough, as the replicas of a database should.
+func (r ruins) place(steps []step, moving map[string][]int) {
+	room, taken := maps.Clone(r.room), map[string]bool{}
+	for _, s := range steps {
+		room[s.To], taken[s.To] = room[s.To]-s.Copy.Bytes, taken[s.To] || s.From != ""
+	}
+	for _, from := range slices.Sorted(maps.Keys(moving)) {
+		var size int64
+		var pods []corev1.Pod
+		for _, i := range moving[from] {
+			size, pods = size+steps[i].Copy.Bytes, append(pods, r.pods[steps[i].item.Claim.String()]...)
+		}
+		to := r.chooseNode(r.node(from).Arch, pods, size, room, taken)
+		room[to], taken[to] = room[to]-size, true
+		for _, i := range moving[from] {
+			if steps[i].To = to; to == "" {
+				steps[i].Failed = fmt.Sprintf("no machine that answers has room for the %s of %s's volumes", humanize.IBytes(uint64(size)), from)
+			}
+		}
+	}
+}
+
+// chooseNode prefers a node that admits the pods, then the same architecture, which a database's files may depend on.
+func (r ruins) chooseNode(arch string, pods []corev1.Pod, size int64, room map[string]int64, taken map[string]bool) string {
+	homes := r.objects
+	for _, pod := range pods {
+		homes = kube.HomesFor(pod, homes, nil)
+	}
+	rank := func(n wire.PeerStatus) (score int) {
+		admits := slices.ContainsFunc(homes, func(home corev1.Node) bool { return home.Name == n.Name })
+		for _, good := range []bool{admits, n.Arch == arch, !taken[n.Name]} {
+			if score *= 2; good {
+				score++
+			}
+		}
+		return score
+	}
+	fitting := slices.DeleteFunc(slices.Clone(r.nodes), func(n wire.PeerStatus) bool {
+		_, answers := r.has[n.Name]
+		return !answers || n.IsEdge() || room[n.Name] <= size
+	})
+	if len(fitting) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(fitting, func(a, b wire.PeerStatus) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(room[a.Name], room[b.Name]), cmp.Compare(b.Name, a.Name))
+	}).Name
+}
+
+// planFetch chooses a claim's copy, and a node for it: the claim's own, where its pod's other volumes are, if that answers.
+func (r ruins) planFetch(order api.FetchOrder) (from chosen, node string, _ error) {
+	all := copiesWhere(r.repositories, func(l located) bool { return l.Folder != "" && l.Claim.String() == order.Claim })
+	all = slices.DeleteFunc(all, func(c chosen) bool { return !strings.HasPrefix(c.snapshot.ID, order.ID) })
+	if len(all) == 0 {
+		return from, "", fmt.Errorf("there is no such backup of %s; see `nodeinit backup list`", order.Claim)
+	}
+	from = all[len(all)-1]
+	home := from.Node
+	for _, it := range r.items {
+		if it.Claim.String() == order.Claim {
+			home = it.Node
+		}
+	}
+	node = cmp.Or(order.Node, home)
+	if _, answers := r.has[node]; !answers && order.Node != "" {
+		return from, "", fmt.Errorf("no node named %q answers", node)
+	} else if !answers {
+		node = r.chooseNode(r.node(home).Arch, r.pods[order.Claim], from.snapshot.Bytes, r.room, nil)
+	}
+	if node == "" {
+		return from, "", fmt.Errorf("no machine that answers has room for %s", humanize.IBytes(uint64(from.snapshot.Bytes)))
+	}
+	return from, node, nil
+}
