@@ -83,10 +83,9 @@ func restoreData(cmd *cobra.Command, c *connection, consent consent, file *api.B
 		}
 		var steps []api.DataStep
 		if steps, err = orderData(cmd, c, file, order); err == nil {
-			err = reportSteps(cmd, steps)
-		}
-		if err == nil {
-			break
+			if err = reportSteps(cmd, steps); !slices.ContainsFunc(steps, func(step api.DataStep) bool { return step.Failed != "" }) {
+				break
+			}
 		}
 	}
 	return err
@@ -109,16 +108,19 @@ func askWhichAreGone(cmd *cobra.Command, consent consent, steps []api.DataStep) 
 	return gone
 }
 
+// reportSteps fails if a copy was not put back. That a backup has none, as one of the objects alone, is only said.
 func reportSteps(cmd *cobra.Command, steps []api.DataStep) (failure error) {
 	for _, step := range steps {
 		switch what := oneLine(step.What); {
 		case step.Failed != "":
 			cmd.PrintErrf("The %s could not be restored: %s.\n", what, oneLine(step.Failed))
-			failure = errors.New("not all was restored")
 		case step.Skipped != "":
 			cmd.PrintErrf("The %s is not restored: %s.\n", what, oneLine(step.Skipped))
 		default:
 			cmd.PrintErrf("The %s is back on %s, as it was at %s.\n", what, oneLine(step.To), formatTaken(step.Copy.Taken))
+		}
+		if step.Copy.ID != "" && step.Failed+step.Skipped != "" {
+			failure = errors.New("not all was restored")
 		}
 	}
 	return failure

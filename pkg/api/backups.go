@@ -37,7 +37,7 @@ type Uncopied struct {
 	// What is "claim NAMESPACE/NAME" or "image NAME for PLATFORM".
 	What string `json:"what"`
 	Why  string `json:"why"`
-	// OnPurpose is true if a claim has opted out.
+	// OnPurpose is true if a claim has opted out, or its volume is not one of ours.
 	OnPurpose bool `json:"onPurpose,omitempty"`
 }
 

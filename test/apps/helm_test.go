@@ -27,17 +27,14 @@ func TestAChartsDataOutlivesARebootAndItsLossIsReported(t *testing.T) {
 		helm("install", "shop", chart, "--set", "node=n2")
 		t.Logf("the chart is installed after %.0f s", time.Since(began).Seconds())
 	}
-	expectStopped(c, "local-path-provisioner")
 
 	install()
-	expectRunning(c, "n1", "local-path-provisioner")
 	order := rand.Text()
 	c.Kubectl("exec", "deployment/shop", "--", "sh", "-c", "echo "+order+" >/data/index.html; sync /data /data/index.html")
 	waitAnswer(c, address, order)
 	c.Off("n2")
 	c.On(lab.SameAddress, "n2")
 	waitAnswer(c, address, order)
-	expectStopped(c, "local-path-provisioner")
 	labtest.Equal(t, "a loss", c.Node("n1").Has("VolumeLost"), false)
 
 	c.Reflash("n2")

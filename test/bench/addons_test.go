@@ -29,11 +29,7 @@ func TestAddons(t *testing.T) {
 		_, err := c.TryKubectl("top", "nodes")
 		return err
 	})
-	// Local volumes cannot be shared, so this one stays on order and its provisioner goes on running.
-	c.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default, annotations: {volume.kubernetes.io/selected-node: n1}},
-		spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Mi}}}}`)
 	c.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny, namespace: default}, spec: {podSelector: {}}}`)
-	cost("local-path", "n1", "local-path-provisioner")
 	cost("metrics-server", "n1", "metrics-server")
 	cost("network-policy", vm, "kube-network-policies")
 }

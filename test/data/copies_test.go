@@ -17,17 +17,6 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
-// plainFolder is a claim as the first release made it. Its pod keeps two files in step, the first never behind.
-const plainFolder = `
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: old, annotations: {pv.kubernetes.io/provisioned-by: rancher.io/local-path, local.path.provisioner/selected-node: n1}}
-spec:
-  {storageClassName: local-path, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], claimRef: {namespace: default, name: data-old-0}, persistentVolumeReclaimPolicy: Delete,
-   local: {path: /var/lib/nodeinit/volumes/pvc-old_default_data-old-0},
-   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [n1]}]}]}}}
-`
-
 func TestWithoutABucketCopiesGoToAnotherMachine(t *testing.T) {
 	const notes = "default/data-notes-0"
 	c := labtest.Up(t, "1", labtest.Set("controlPlanes=1", "backup={every: 20s, keep: 3}"))
@@ -79,15 +68,16 @@ func TestWithoutABucketCopiesGoToAnotherMachine(t *testing.T) {
 
 	t.Run("a plain folder is copied from one point in time", func(t *testing.T) {
 		c := c.With(t)
-		c.Exec("n1", "mkdir", "-m", "777", "/var/lib/nodeinit/volumes/pvc-old_default_data-old-0")
-		c.Apply(plainFolder)
+		c.PlainFolder("data-old-0", "n1")
 		notebook(c, "old", "1Gi", "")
+		// The first file is never behind the last.
 		prints(c, "old", "head -c 30000000 /dev/urandom >m; (while :; do echo >>a; echo >>z; usleep 2000; done) >/dev/null 2>&1 &", "")
 		taken := copyAfter(t, c, "default/data-old-0", time.Now())
 		labtest.Contains(t, "the journal", c.Exec("n1", "journalctl", "-u", "nodeinit"), "paused the containers")
 		prints(c, "old", "a=$(wc -l <a); sleep 1; [ $(wc -l <a) -gt $a ]", "")
 		c.Nodeinit("volume", "restore", "default/data-old-0", "--backup", taken.ID, "--yes")
 		prints(c, "old", "a=$(wc -l <a); sleep 1; ahead=$((a - $(wc -l <z))); [ $a -gt 0 -a $ahead -ge 0 -a $ahead -le 1 ]", "")
+		volumeOf(t, c, "default/data-old-0", api.VolumeDeleted)
 		labtest.Equal(t, "its limit", volumeOf(t, c, "default/data-old-0", api.VolumeInUse).Limit, 1<<30)
 	})
 
@@ -104,7 +94,6 @@ func TestWithoutABucketCopiesGoToAnotherMachine(t *testing.T) {
 		_, err := c.TryNodeinit("volume", "restore", "default/data-diary-0", "--yes")
 		labtest.Fails(t, "a restore while its pod may run", err, "node remove n2")
 		c.Nodeinit("node", "remove", "n2", "--yes", "--force")
-		c.WaitKubectl("", "get", "pods", "--field-selector", "spec.nodeName=n2", "-o", "name")
 		c.Nodeinit("volume", "restore", "default/data-diary-0", "--yes")
 		prints(c, "diary", "cat entry", "dear")
 	})

@@ -164,7 +164,7 @@ func TestTheBucketBringsADatabaseBackAfterEveryDiskIsWiped(t *testing.T) {
 	})
 	c.WaitExec(lab.Client, "nodeinit doctor")
 	labtest.Equal(t, "what has no copy", len(c.Status().Uncopied), 0)
-	if _, err := os.Stat(filepath.Join(s3.BucketDir, last.Repository, "config")); err != nil || !strings.HasPrefix(last.Repository, "home/lab-") {
+	if _, err := os.Stat(filepath.Join(s3.BucketDir, last.Repository, "config")); err != nil || !strings.HasPrefix(last.Repository, "home/"+c.Lab.Name()+"-") {
 		t.Errorf("the repository is not at %s: %v", last.Repository, err)
 	}
 	stop()

@@ -11,8 +11,9 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
-// fullDiskClaim runs a script in a claim. The pod and the claim have one name.
+// fullDiskClaim runs a script in a claim that is a plain folder, since no other can fill the disk. The pod and the claim have one name.
 func fullDiskClaim(c *labtest.Cluster, name, node, script string) {
+	c.PlainFolder(name, node)
 	c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: default},
 		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`, name))
 	c.Apply(hogPod(name, node, script, "volumes: [{name: data, persistentVolumeClaim: {claimName: "+name+"}}]", "workingDir: /data, volumeMounts: [{name: data, mountPath: /data}]"))

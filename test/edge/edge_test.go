@@ -21,7 +21,7 @@ const (
 	cacheDir   = "/var/lib/nodeinit/node/cache"
 )
 
-// deploy runs a server whose page is from a ConfigMap and a Secret, and which may read one ConfigMap.
+// deploy runs a server whose page is from a ConfigMap and a Secret, and which has a volume and may read one ConfigMap.
 func deploy(c *labtest.Cluster) {
 	c.Kubectl("create", "configmap", "page", "--from-literal=text=open")
 	c.Kubectl("create", "secret", "generic", "key", "--from-literal=text=sesame")
@@ -29,10 +29,11 @@ func deploy(c *labtest.Cluster) {
 	c.Kubectl("create", "serviceaccount", "till")
 	c.Kubectl("create", "role", "read", "--verb=get", "--resource=configmaps")
 	c.Kubectl("create", "rolebinding", "read", "--role=read", "--serviceaccount=default:till")
+	c.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: sales, namespace: default}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
 	c.Apply(`{apiVersion: v1, kind: Service, metadata: {name: till, namespace: default}, spec: {selector: {app: till}, ports: [{port: 80, targetPort: 8080}]}}`)
 	c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: till, namespace: default, labels: {app: till}}, spec: {serviceAccountName: till,
-		nodeSelector: {kubernetes.io/hostname: %s}, volumes: [{name: key, secret: {secretName: key}}], containers: [{name: main, image: %s,
-		env: [{name: TEXT, valueFrom: {configMapKeyRef: {name: page, key: text}}}], volumeMounts: [{name: key, mountPath: /key}],
+		nodeSelector: {kubernetes.io/hostname: %s}, volumes: [{name: key, secret: {secretName: key}}, {name: sales, persistentVolumeClaim: {claimName: sales}}], containers: [{name: main, image: %s,
+		env: [{name: TEXT, valueFrom: {configMapKeyRef: {name: page, key: text}}}], volumeMounts: [{name: key, mountPath: /key}, {name: sales, mountPath: /sales}],
 		command: [sh, -c, 'echo till started; echo $TEXT $(cat /key/text) >/tmp/index.html; exec httpd -f -p 8080 -h /tmp']}]}}`, edge, labtest.Toolbox))
 	c.WaitPod("till")
 	c.Serve("customer", edge)
@@ -69,6 +70,8 @@ func TestAnEdgeNodeOutlivesItsUplink(t *testing.T) {
 	c.WaitKubectl("till", "get", "podmetrics", "till", "-o", "jsonpath={.metadata.name}")
 	labtest.Equal(t, "what its own rights allow", c.Exec(edge, "sh", "-c", askAPI("sesame", page)), "200")
 	labtest.Equal(t, "what another pod's do", c.Exec(edge, "sh", "-c", askAPI("customer", page)), "403")
+	c.Nodeinit("backup", "-o", "saved")
+	c.Exec(lab.Client, "sh", "-c", "tar -tf saved | grep _sales-.*/snapshots/")
 	uid := c.Kubectl("get", "pod", "till", "-o", "jsonpath={.metadata.uid}")
 	c.WaitExec(edge, "touch /run/mark; sleep 12; ! find "+cacheDir+" -newer /run/mark | grep .")
 

@@ -61,9 +61,10 @@ func TestPodsLeaveADeadMachineAndNoOther(t *testing.T) {
 	c = labtest.Up(t, "3", labtest.Set(fmt.Sprintf(`registries={"%s:5000": {ca: %q}}`, registry, server.CA)))
 	c.NameClient(registry)
 	c.Background(server.Command...)
-	image := registrytest.Image(t, "linux/amd64", c.Busybox("n1"))
+	busybox := c.Busybox("n1")
+	image := registrytest.Image(t, "linux/amd64", busybox)
 	// The kubelet would ask for the private image's login wherever it meets the same content.
-	c.Push(server, "app:1", registrytest.Image(t, "linux/amd64", c.Busybox("n1"), registrytest.Layer(t, "private", nil)))
+	c.Push(server, "app:1", registrytest.Image(t, "linux/amd64", busybox, registrytest.Layer(t, "private", nil)))
 	c.Kubectl("create", "secret", "docker-registry", "login", "--docker-server", registry+":5000", "--docker-username", server.Username, "--docker-password", server.Password)
 	labtest.Must(t, tarball.WriteToFile(filepath.Join(c.Lab.SeedDir(), "app.tar"), name.MustParseReference(imported), image))
 	c.Nodeinit("image", "import", "app.tar")
@@ -76,7 +77,7 @@ func TestPodsLeaveADeadMachineAndNoOther(t *testing.T) {
 	dead := c.Holder()
 	runOn(c, dead, 7, workload("Deployment", "web", labtest.Toolbox, "")+
 		workload("Deployment", "private", registry+":5000/app:1", "imagePullSecrets: [{name: login}]")+
-		workload("Deployment", "imported", imported, "")+
+		workload("Deployment", "imported", imported, "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: ["+dead+", "+worker+"]}]}]}}}")+
 		workload("Deployment", "patient", labtest.Toolbox, "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]")+
 		workload("Deployment", "writer", labtest.Toolbox, "volumes: [{name: data, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}}}]")+
 		workload("Deployment", "tied", labtest.Toolbox, "nodeSelector: {kubernetes.io/hostname: "+dead+"}")+
@@ -89,14 +90,16 @@ func TestPodsLeaveADeadMachineAndNoOther(t *testing.T) {
 	off := time.Now()
 	c.WaitKubectl("web", "exec", "deploy/first", "--", "timeout", "1", "wget", "-qO-", "http://"+address)
 	t.Logf("the Service answers again after %.0f s", time.Since(off).Seconds())
+	c.WaitKubectl("True", "get", "pods", "-l", "app=imported", "--field-selector", "spec.nodeName="+worker, "-o", readiness)
+	t.Logf("the imported image runs on the node that joined after the import, after %.0f s", time.Since(off).Seconds())
 	c.WaitKubectl("private", "exec", "deploy/private", "--", "cat", "/dev/shm/index.html")
-	for _, why := range []string{"lacks the image " + imported, "its toleration", "its volume data", "no other node", "not a Deployment's"} {
+	for _, why := range []string{"its toleration", "its volume data", "no other node", "not a Deployment's"} {
 		c.Eventually("an event says why a pod stays", func() error {
 			return labtest.Holds(c.Kubectl("get", "events", "--field-selector", "reason=NotMoved"), why)
 		})
 	}
 	ending := strings.Fields(c.Kubectl("get", "pods", "-o", "jsonpath={.items[?(@.metadata.deletionTimestamp)].metadata.labels.app}"))
-	labtest.Equal(t, "the pods that moved", fmt.Sprint(slices.Sorted(slices.Values(ending))), "[private web]")
+	labtest.Equal(t, "the pods that moved", fmt.Sprint(slices.Sorted(slices.Values(ending))), "[imported private web]")
 
 	c.On(lab.SameAddress, dead)
 	c.WaitKubectl(allReady(9), "get", "pods", "-o", readiness)

@@ -65,3 +65,23 @@ func (c *Cluster) ExpectNodes(names ...string) {
 	c.t.Helper()
 	c.WaitKubectl(strings.Join(names, " "), "get", "nodes", "-o", "jsonpath={.items[*].metadata.name}")
 }
+
+// PlainFolder makes a volume as the first release did, for a claim of the default namespace that is yet to come.
+func (c *Cluster) PlainFolder(claim, node string) {
+	c.t.Helper()
+	folder := fmt.Sprintf("/var/lib/nodeinit/volumes/pvc-%s_default_%[1]s", claim)
+	c.Exec(node, "mkdir", "-p", "-m", "777", folder)
+	c.Apply(fmt.Sprintf(`
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: pvc-%[1]s, annotations: {pv.kubernetes.io/provisioned-by: rancher.io/local-path, local.path.provisioner/selected-node: %[2]s}}
+spec:
+  storageClassName: local-path
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  claimRef: {namespace: default, name: %[1]s}
+  persistentVolumeReclaimPolicy: Delete
+  local: {path: %[3]s}
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[2]s]}]}]}}
+`, claim, node, folder))
+}

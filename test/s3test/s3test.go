@@ -49,8 +49,8 @@ func Prepare(t testing.TB, address netip.AddrPort, dir string) *Server {
 		"env", "-i", "HOME=" + dir, program(t), "serve", "s3", buckets, "--config", os.DevNull,
 		"--addr", address.String(), "--cert", certFile, "--key", keyFile,
 		"--auth-key", string(s.S3.AccessKey) + "," + string(s.S3.SecretKey),
-		// Files that a test puts into the bucket show at once.
-		"--dir-cache-time", "0s",
+		// With none, rclone spins for each folder in the bucket.
+		"--dir-cache-time", "1s",
 	}
 	return s
 }
@@ -62,6 +62,7 @@ func Start(t testing.TB) *Server {
 	t.Helper()
 	dir := t.TempDir()
 	s := Prepare(t, netip.MustParseAddrPort("127.0.0.1:0"), dir)
+	s.Command = append(s.Command, "--dir-cache-time", "0s") // Files that a test puts into the bucket show at once.
 	log, err := os.Create(filepath.Join(dir, "log"))
 	check(t, err)
 	defer log.Close()

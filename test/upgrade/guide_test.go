@@ -50,7 +50,7 @@ func TestTheGuideForGettingStarted(t *testing.T) {
 		}
 	}
 	labtest.Equal(t, "the page before and after the upgrade", strings.Join(pages, "; "), "Hello from home; Hello from home")
-	labtest.Equal(t, "the copy of the volume", sh(c, lab.Client, inHome+"test -s home.backup; tar -xOf pages.tar ./index.html"), "Hello from home")
+	labtest.Equal(t, "the copy of the volume", sh(c, lab.Client, inHome+"test -s home.backup; tar -xOf pages.tar data/index.html"), "Hello from home")
 	expectVersions(t, c, "b", c.Nodes()...)
 }
 

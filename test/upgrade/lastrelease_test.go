@@ -4,13 +4,18 @@ package upgrade
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/lab"
 	"github.com/nodeinit/nodeinit/test/labtest"
+	"github.com/nodeinit/nodeinit/test/registrytest"
 )
 
 // oldHabits are workloads that today's defaults would not let in as they are.
@@ -95,6 +100,14 @@ func TestWhatRanOnTheLastReleaseKeepsRunning(t *testing.T) {
 	_, err := c.TryKubectl("run", "thief", "--image", labtest.Toolbox, "--privileged", "--dry-run=server")
 	labtest.Fails(t, "a privileged pod where there was none", err, "violates PodSecurity")
 
+	c.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: new, namespace: default, annotations: {volume.kubernetes.io/selected-node: n1}},
+		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+	c.WaitKubectl("Bound", "get", "pvc", "new", "-o", "jsonpath={.status.phase}")
+	_, err = c.TryNodeinit("rollback", "--yes")
+	labtest.Fails(t, "a rollback with a new volume", err, "could not mount the volumes of default/new")
+	c.Kubectl("delete", "pvc", "new")
+	c.WaitKubectl("photos", "get", "pv", "-o", "jsonpath={.items[*].spec.claimRef.name}")
+
 	c.Timeout = 15 * time.Minute
 	t.Log(c.Nodeinit("rollback", "--yes"))
 	expectAllRuns()
@@ -108,6 +121,9 @@ func TestABackupOfTheLastReleaseRestoresAfterTheUpgrade(t *testing.T) {
 	c.Kubectl("create", "secret", "generic", "key", "--from-literal=text=sesame")
 	c.Apply(fmt.Sprintf(oldHabits, labtest.Toolbox))
 	c.WaitKubectl("", "exec", "deploy/album", "--", "sh", "-c", "echo cat >/photos/index.html")
+	const imported = "offline.example.net/app:1"
+	labtest.Must(t, tarball.WriteToFile(filepath.Join(c.Lab.SeedDir(), "app.tar"), name.MustParseReference(imported), registrytest.Image(t, "linux/amd64")))
+	c.Nodeinit("image", "import", "app.tar")
 	c.Nodeinit("backup", "-o", "saved")
 
 	upgradeToTheCheckout(t, c)
@@ -121,6 +137,16 @@ func TestABackupOfTheLastReleaseRestoresAfterTheUpgrade(t *testing.T) {
 	c.Kubectl("-n", "hardware", "delete", "pods", "--all")
 	c.WaitKubectl("/host/kernel", "-n", "hardware", "exec", "deploy/zigbee", "--", "ls", "-d", "/host/kernel")
 	c.WaitExec(lab.Client, "nodeinit doctor")
+
+	t.Log("its volume and its import are in today's backup, and outlive their machine")
+	c.Nodeinit("backup", "-o", "whole")
+	labtest.Contains(t, "the file", c.Exec(lab.Client, "tar", "-tf", "whole"), "restic/image_offline.example.net_app_1")
+	c.Off("n2")
+	fresh := c.Add("1")[0]
+	c.WaitExec(fresh, "ctr -n k8s.io images ls -q | grep "+imported)
+	c.Nodeinit("restore", "whole", "--yes", "--volumes-only")
+	c.Kubectl("patch", "deployment", "album", "--type=json", "-p", `[{"op": "remove", "path": "/spec/template/spec/nodeSelector"}]`)
+	c.WaitKubectl("cat", "exec", "deploy/album", "--", "cat", "/photos/index.html")
 }
 
 func TestCardsOfTheLastReleaseThatDisagreeGiveAFirstRevisionThatChangesNothing(t *testing.T) {

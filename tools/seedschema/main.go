@@ -166,7 +166,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "recovery.md", "containers.md", "applications.md", "access.md"} {
+	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

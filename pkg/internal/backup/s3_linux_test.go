@@ -2,6 +2,11 @@ package backup
 
 import (
 	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -130,3 +135,32 @@ func TestS3TakesTheSeedsProxy(t *testing.T) {
 }
 
 // This dials nothing.
+
+func TestTheBucketHoldsRepositoriesBesideTheBackups(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	server := s3test.Start(t)
+	server.S3.Prefix = "home/"
+	b, err := OpenBucket(server.S3, outbound.Proxy{})
+	must(t, err)
+	if none, err := b.List(ctx, "c-1/index/"); err != nil || len(none) > 0 {
+		t.Fatalf("an empty bucket has %v: %v", none, err)
+	}
+	for _, name := range []string{"c-1-objects", "c-1/index/a", "c-1/restic/a/data/00/pack"} {
+		must(t, b.Put(ctx, name, io.LimitReader(strings.NewReader("0123456789"), 10), 10))
+	}
+	top, err := b.Files(ctx, "c-")
+	must(t, err)
+	below, err := b.List(ctx, "c-1/restic/")
+	must(t, err)
+	content, length, err := b.Get(ctx, "c-1/index/a", 8, 1000)
+	must(t, err)
+	end, err := io.ReadAll(content)
+	must(t, errors.Join(err, content.Close()))
+	if got := fmt.Sprint(top, below, length, string(end)); got != "[{c-1-objects 10}] [{a/data/00/pack 10}] 289" {
+		t.Errorf("got %s", got)
+	}
+	if _, err := b.Size(ctx, "c-1/restic/a/config"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("of a missing file it says %v", err)
+	}
+}

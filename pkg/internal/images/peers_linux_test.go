@@ -101,3 +101,23 @@ func TestWhatAPodGetsFromOtherNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExportIsRestoredOnlyAsTheImageThatIsRecorded(t *testing.T) {
+	const name = "example.net/app:1"
+	files, holder := layout{}, newFixture(t)
+	index := files.add(ocispec.MediaTypeImageIndex, toJSON(t, ocispec.Index{Manifests: []ocispec.Descriptor{files.image(t, "amd64", "a"), files.image(t, "arm64", "b")}}))
+	must(t, holder.load(t, files.write(t, name, index)))
+	var archive bytes.Buffer
+	must(t, holder.export(holder.ctx, name, index, &archive))
+	other := layout{}.image(t, "arm64", "another")
+	if holder.export(holder.ctx, name, other, io.Discard) == nil {
+		t.Error("an image that the node lacks is exported")
+	}
+	for target, whole := range map[*ocispec.Descriptor]bool{&index: true, &other: false} {
+		blank := newFixture(t)
+		err := blank.restore(blank.ctx, name, *target, bytes.NewReader(archive.Bytes()), 1<<30)
+		if has, _ := blank.has(blank.ctx, name, *target); has != whole || (err == nil) != whole {
+			t.Errorf("as %s: %v", target.Digest, err)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package images
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 // registryPatience is how long a pod waits for a registry when other nodes have its image.
 const registryPatience = 4 * time.Second
 
+// ErrImportMissing fails a pull, since a registry may have another image under an import's name.
+var ErrImportMissing = errors.New("the image was imported, and cannot be fetched from another node")
+
 // Prefetch comes before containerd's pull for a pod, and fetches what other nodes have of the image. It then calls
 // pull, while nothing can collect that. If the image is whole and has its name, no registry is to be asked any more.
 func (l *Library) Prefetch(ctx context.Context, image string, login registry.Login, pull func(whole bool)) error {
@@ -26,7 +30,9 @@ func (l *Library) Prefetch(ctx context.Context, image string, login registry.Log
 	}
 	return l.with(ctx, "", func(ctx context.Context, s store) error {
 		whole, err := l.prefetch(ctx, s, name, login)
-		if err != nil {
+		if errors.Is(err, ErrImportMissing) {
+			return err
+		} else if err != nil {
 			slog.Info("an image is left to its registry", "image", name, "error", err)
 		}
 		pull(whole && err == nil)
@@ -39,11 +45,14 @@ func (l *Library) prefetch(ctx context.Context, s store, name string, login regi
 		return true, nil
 	}
 	near := l.peersFor(ctx, s, name)
+	if near.Record.Imported {
+		if _, err := l.ensureRecorded(ctx, s, name, near); err != nil {
+			return false, fmt.Errorf("%w: %w", ErrImportMissing, err)
+		}
+		return true, nil
+	}
 	if len(near.Holders) == 0 {
 		return false, nil
-	}
-	if near.Record.Imported {
-		return l.ensureRecorded(ctx, s, name, near)
 	}
 	// The registry says what the name stands for, and whether this pod may have it.
 	asking, cancel := context.WithTimeout(ctx, registryPatience)

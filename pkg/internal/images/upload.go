@@ -147,17 +147,10 @@ func (s store) adopt(ctx context.Context, index ocispec.Index, rename string, re
 // adoptOne also fills in the target that each kind of node takes.
 func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.Descriptor, targets map[platform.Platform]ocispec.Descriptor) (ocispec.Descriptor, error) {
 	blobs := s.client.ContentStore()
-	present := func(ctx context.Context, blob ocispec.Descriptor) error {
-		_, err := blobs.Info(ctx, blob.Digest)
-		if errdefs.IsNotFound(err) {
-			return fmt.Errorf("the archive is damaged or incomplete: it lacks %s", blob.Digest)
-		}
-		return err
-	}
 	// `docker save` keeps a whole index, and only the platforms that its machine has pulled.
 	var saved []ocispec.Platform
 	for _, candidate := range candidates {
-		if err := present(ctx, candidate); err != nil {
+		if err := s.isPresent(ctx, candidate); err != nil {
 			return candidate, err
 		}
 		manifests := []ocispec.Descriptor{candidate}
@@ -165,7 +158,7 @@ func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.D
 			manifests, _ = ctrimages.Children(ctx, blobs, candidate) // An unreadable index has nothing for anyone.
 		}
 		for _, manifest := range manifests {
-			if present(ctx, manifest) != nil {
+			if s.isPresent(ctx, manifest) != nil {
 				continue
 			}
 			listed, err := ctrimages.Platforms(ctx, blobs, manifest)
@@ -184,5 +177,14 @@ func (s store) adoptOne(ctx context.Context, name string, candidates []ocispec.D
 	if !found {
 		return candidates[0], &platform.Mismatch{Image: name, Has: saved, Node: s.node}
 	}
-	return target, s.ensure(ctx, name, target, present)
+	return target, s.ensure(ctx, name, target, s.isPresent)
+}
+
+// isPresent is the fetchFunc for an archive that was ingested.
+func (s store) isPresent(ctx context.Context, blob ocispec.Descriptor) error {
+	_, err := s.client.ContentStore().Info(ctx, blob.Digest)
+	if errdefs.IsNotFound(err) {
+		return fmt.Errorf("the archive is damaged or incomplete: it lacks %s", blob.Digest)
+	}
+	return err
 }

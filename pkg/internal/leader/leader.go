@@ -58,6 +58,8 @@ type Hooks struct {
 	Begin func(*Term) error
 	// Duty runs for the length of each term.
 	Duty func(context.Context, *Term) error
+	// CheckRelease refuses an upgrade or a rollback to a release that would strand something of the add-on's.
+	CheckRelease func(context.Context, *Term, cluster.Release) error
 	// Remove carries out `node remove` for a kind of node that only the add-on knows, if the order names one.
 	Remove func(context.Context, *Term, wire.NodeOrder) (handled bool, err error)
 }

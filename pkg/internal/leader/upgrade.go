@@ -29,7 +29,13 @@ func (l *Leader) Upgrade(ctx context.Context, order rollout.Order, dryRun bool) 
 		}
 		current := t.snapshot.Get()
 		plan, err := rollout.Accept(current.registry.Cluster.Rollout, l.rolloutView(ctx, t, current), order)
-		if err = cmp.Or(err, checkKeys(current.registry.Trust.Rotation, plan.State.Release)); err != nil {
+		err = cmp.Or(err, checkKeys(current.registry.Trust.Rotation, plan.State.Release))
+		for _, hooks := range l.Hooks {
+			if err == nil && hooks.CheckRelease != nil {
+				err = hooks.CheckRelease(ctx, t, plan.State.Release)
+			}
+		}
+		if err != nil {
 			return plan, rpc.BadRequest("%v", err)
 		}
 		if dryRun {

@@ -40,8 +40,11 @@ func (p *pulls) PullImage(ctx context.Context, r *cri.PullImageRequest) (*cri.Pu
 	if err != nil {
 		return nil, err
 	}
-	whole, release := prefetch(ctx, p.socket, r)
+	whole, release, err := prefetch(ctx, p.socket, r)
 	defer release()
+	if err != nil {
+		return nil, err
+	}
 	if whole && p.puller.UpdateImage(ctx, name.String()) == nil {
 		if status, _ := p.ImageStatus(ctx, &cri.ImageStatusRequest{Image: image}); status.GetImage() != nil { // Otherwise the pull says what is wrong.
 			return &cri.PullImageResponse{ImageRef: status.GetImage().GetId()}, nil

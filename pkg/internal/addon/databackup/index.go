@@ -156,6 +156,20 @@ func (l located) save(ctx context.Context, keys *pki.Keyring) error {
 	return l.place.store.Put(ctx, indexesDir+l.Name, bytes.NewReader(encoded), int64(len(encoded)))
 }
 
+// begin writes the index before any data, so that a first backup which is cut short goes on in the same place, or is cleared away.
+// It never replaces an index that could not be read, since the next prune would delete all that it lists.
+func (l located) begin(ctx context.Context, keys *pki.Keyring) error {
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	switch _, err := l.place.store.Size(asking, indexesDir+l.Name); {
+	case err == nil:
+		return fmt.Errorf("%s%s%s is damaged, or of a later release; move it away, and its folder under %s too", l.place.path, indexesDir, l.Name, repositoriesDir)
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	return l.save(ctx, keys)
+}
+
 // remove first empties the index, so that half of a repository is never taken for a backup, and is still found.
 func (l located) remove(ctx context.Context, keys *pki.Keyring) error {
 	if len(l.Snapshots) > 0 {

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/images/platform"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -25,8 +27,11 @@ type item struct {
 	limit  int64
 	made   time.Time
 	// holders are the nodes that answer and have an image.
-	holders  []string
-	optedOut bool
+	holders []string
+	// excluded is why no backup is taken, if none is.
+	excluded string
+	// idle is true of an image's platform that no machine has. Nothing can be copied and nothing needs it, but its copies stay.
+	idle bool
 }
 
 func isOff(value string) bool {
@@ -34,11 +39,11 @@ func isOff(value string) bool {
 }
 
 // itemsOf leaves out a claim that belongs to a pod, which is scratch space. Images come first.
-func itemsOf(volumes []corev1.PersistentVolume, claims []corev1.PersistentVolumeClaim, images []wire.SharedImage) (items []item) {
+func itemsOf(volumes []corev1.PersistentVolume, claims []corev1.PersistentVolumeClaim, images []wire.SharedImage, nodes []wire.PeerStatus) (items []item) {
 	for _, image := range images {
 		for _, kind := range slices.Sorted(maps.Keys(image.Targets)) {
 			if image.Imported {
-				items = append(items, item{subject: subject{Image: image.Name, Platform: kind, Target: image.Targets[kind]}, holders: image.Holders[kind]})
+				items = append(items, imageItem(image, kind, nodes))
 			}
 		}
 	}
@@ -52,15 +57,32 @@ func itemsOf(volumes []corev1.PersistentVolume, claims []corev1.PersistentVolume
 			pvc = byUID[pv.Spec.ClaimRef.UID]
 		}
 		local, ours := storage.LocalOf(pv, pvc)
-		if !ours || pvc != nil && metav1.GetControllerOf(pvc) != nil && metav1.GetControllerOf(pvc).Kind == "Pod" {
+		it := item{subject: subject{Folder: local.Folder, Claim: local.Claim, Node: local.Node}, volume: local.Volume, limit: local.Limit, made: pv.CreationTimestamp.Time}
+		switch {
+		case pvc != nil && metav1.GetControllerOf(pvc) != nil && metav1.GetControllerOf(pvc).Kind == "Pod":
 			continue
+		case !ours && pvc != nil && (pv.Spec.Local != nil || pv.Spec.HostPath != nil):
+			it = item{subject: subject{Folder: "/" + pv.Name, Claim: cluster.Claim{Namespace: pvc.Namespace, Name: pvc.Name}}, excluded: "its volume is a folder that nodeinit has not made"}
+		case !ours:
+			continue
+		case isOff(local.Claim.Annotations[optOut]) || isOff(local.Claim.Labels[optOut]):
+			it.excluded = "it has opted out with " + optOut
 		}
-		items = append(items, item{
-			subject: subject{Folder: local.Folder, Claim: local.Claim, Node: local.Node}, volume: local.Volume, limit: local.Limit, made: pv.CreationTimestamp.Time,
-			optedOut: isOff(local.Claim.Annotations[optOut]) || isOff(local.Claim.Labels[optOut]),
-		})
+		items = append(items, it)
 	}
 	return items
+}
+
+// imageItem lists the holders with the full token first, since a worker could spoil the backup.
+func imageItem(image wire.SharedImage, kind platform.Platform, nodes []wire.PeerStatus) item {
+	_, arch := kind.Split()
+	holders := slices.SortedStableFunc(slices.Values(image.Holders[kind]), func(a, b string) int {
+		one, _ := liveNode(nodes, a)
+		other, _ := liveNode(nodes, b)
+		return cluster.TrueFirst(one.Full, other.Full)
+	})
+	idle := !slices.ContainsFunc(nodes, func(n wire.PeerStatus) bool { return n.Arch == arch })
+	return item{subject: subject{Image: image.Name, Platform: kind, Target: image.Targets[kind]}, holders: holders, idle: idle}
 }
 
 // source is the node that can read the item. It is empty for an image that none has.
@@ -69,12 +91,6 @@ func (i item) source() string {
 		return i.holders[0]
 	}
 	return i.Node
-}
-
-// isIdle is true of an image's platform that no machine has. Nothing can be copied, and nothing needs it.
-func (i item) isIdle(nodes []wire.PeerStatus) bool {
-	_, arch := i.Platform.Split()
-	return i.Folder == "" && !slices.ContainsFunc(nodes, func(n wire.PeerStatus) bool { return n.Arch == arch })
 }
 
 func liveNode(nodes []wire.PeerStatus, name string) (wire.PeerStatus, bool) {

@@ -51,6 +51,9 @@ func (c *coordinator) list(ctx context.Context, _ rpc.Caller, _ url.Values) (api
 		}
 	}
 	all.Unread = found.problems()
+	for _, name := range found.silent {
+		all.Unread = append(all.Unread, name+": it does not answer")
+	}
 	slices.SortStableFunc(all.Objects, func(a, b api.ObjectsBackup) int { return a.Taken.Compare(b.Taken) })
 	slices.SortStableFunc(all.Copies, func(a, b api.Copy) int { return a.Taken.Compare(b.Taken) })
 	return all, nil

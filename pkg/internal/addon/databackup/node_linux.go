@@ -47,6 +47,8 @@ type resticOrder struct {
 	Snapshots []string `json:"snapshots,omitempty"`
 	// Limit is that of a volume that is loaded.
 	Limit int64 `json:"limit,omitempty"`
+	// Cramped is true of a prune in a place that has no room to repack.
+	Cramped bool `json:"cramped,omitempty"`
 	// Recurs is true if it pays to cache what restic reads.
 	Recurs bool `json:"recurs,omitempty"`
 }
@@ -80,15 +82,14 @@ func (n node) work(ctx context.Context, order resticOrder, leader http.RoundTrip
 	case order.Action == save:
 		return n.save(ctx, r, order.Subject)
 	case order.Action == prune && len(order.Snapshots) > 0:
-		return made, r.KeepOnly(ctx, order.Snapshots)
+		return made, r.KeepOnly(ctx, order.Snapshots, order.Cramped)
 	case order.Action == load && len(order.Snapshots) == 1 && order.Subject.Folder != "":
 		return made, n.volumes.Receive(ctx, order.Subject.Folder, order.Limit, func(dir string) error { return r.Restore(ctx, order.Snapshots[0], dir) })
 	case order.Action == load && len(order.Snapshots) == 1:
 		archive, dump := io.Pipe()
 		defer archive.Close()
 		go func() { _ = dump.CloseWithError(r.Dump(ctx, order.Snapshots[0], imageEntry, dump)) }()
-		_, err := n.images.Import(ctx, archive, order.Subject.Image, progress)
-		return made, err
+		return made, n.images.Restore(ctx, order.Subject.Image, order.Subject.Target, archive)
 	}
 	return made, errors.New("this release does not know that order")
 }

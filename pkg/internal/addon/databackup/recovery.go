@@ -20,18 +20,23 @@ import (
 type chosen struct {
 	located
 	snapshot snapshot
+	// at is when it was taken, but no later than the next: the index has the true order, and a clock may have been wrong.
+	at time.Time
 }
 
 // copiesWhere returns the snapshots of the repositories that match, the oldest first.
 func copiesWhere(repositories []located, match func(located) bool) (all []chosen) {
-	for _, l := range repositories {
-		for _, s := range l.Snapshots {
-			if match(l) {
-				all = append(all, chosen{l, s})
+	for _, l := range slices.DeleteFunc(slices.Clone(repositories), func(l located) bool { return !match(l) }) {
+		own, next := make([]chosen, len(l.Snapshots)), l.latest().Taken
+		for i, s := range slices.Backward(l.Snapshots) {
+			if s.Taken.Before(next) {
+				next = s.Taken
 			}
+			own[i] = chosen{l, s, next}
 		}
+		all = append(all, own...)
 	}
-	slices.SortStableFunc(all, func(a, b chosen) int { return a.snapshot.Taken.Compare(b.snapshot.Taken) })
+	slices.SortStableFunc(all, func(a, b chosen) int { return a.at.Compare(b.at) })
 	return all
 }
 
@@ -39,7 +44,7 @@ func copiesWhere(repositories []located, match func(located) bool) (all []chosen
 // newest data, though the two are not taken at once, and old objects get data of their time.
 func copyFor(it item, repositories []located, objectsTaken time.Time) (chosen, bool) {
 	all := copiesWhere(repositories, func(l located) bool { return l.key() == it.key() })
-	if i := slices.IndexFunc(all, func(c chosen) bool { return !c.snapshot.Taken.Before(objectsTaken) }); i >= 0 {
+	if i := slices.IndexFunc(all, func(c chosen) bool { return !c.at.Before(objectsTaken) && c.at.Equal(c.snapshot.Taken) }); i >= 0 {
 		return all[i], true
 	}
 	if len(all) == 0 {
@@ -53,8 +58,8 @@ type ruins struct {
 	items        []item
 	repositories []located
 	nodes        []wire.PeerStatus
-	// has is the folders of each node that answers, in whatever state, and room what it has free.
-	has  map[string][]string
+	// has is the folders of each node that answers, and room what it has free.
+	has  map[string]map[string]api.VolumeState
 	room map[string]int64
 	// objects are the Nodes, and pods those that mount each claim.
 	objects []corev1.Node
@@ -73,7 +78,8 @@ func (r ruins) plan(order api.DataOrder) (steps []step) {
 	moving := map[string][]int{}
 	for _, it := range r.items {
 		old := r.node(it.Node)
-		if len(it.holders) > 0 || slices.Contains(r.has[it.Node], it.Folder) {
+		state, kept := r.has[it.Node][it.Folder]
+		if it.idle || len(it.holders) > 0 || it.Folder != "" && it.Node == "" || kept && state != api.VolumeOffline && state != api.VolumeHeld {
 			continue
 		}
 		next, found := step{DataStep: api.DataStep{What: it.String(), From: it.Node}, item: it}, false
@@ -81,8 +87,14 @@ func (r ruins) plan(order api.DataOrder) (steps []step) {
 			next.Copy = next.copy.describe(next.copy.snapshot)
 		}
 		switch _, answers := r.has[it.Node]; {
-		case !found && it.optedOut:
-			next.Skipped = optedOut(it).Why
+		case kept:
+			next.Skipped = fmt.Sprintf("its data on %s is %s; to do without that, run `nodeinit volume restore` with --backup or --file", it.Node, state)
+		case r.otherWith(it) != "":
+			next.Skipped = fmt.Sprintf("%s has data of it, which may be newer; `nodeinit volume restore` takes that, or a backup with --backup or --file", r.otherWith(it))
+		case !found && it.excluded != "":
+			next.Skipped = it.excluded
+		case !found && slices.ContainsFunc(r.nodes, func(n wire.PeerStatus) bool { return !n.Live() }) && !order.FromFile:
+			next.Skipped = "no backup has a copy of it, unless that is on a machine that does not answer"
 		case !found:
 			next.Skipped = "no backup has a copy of it"
 		case it.Folder == "":
@@ -107,6 +119,16 @@ func (r ruins) node(name string) wire.PeerStatus {
 		return r.nodes[i]
 	}
 	return wire.PeerStatus{}
+}
+
+// otherWith names a node that has the volume's data as an orphan, as when a second disk has come back under another name.
+func (r ruins) otherWith(it item) string {
+	for _, name := range slices.Sorted(maps.Keys(r.has)) {
+		if _, has := r.has[name][it.Folder]; has {
+			return name
+		}
+	}
+	return ""
 }
 
 func (r ruins) firstWith(image item) string {

@@ -40,11 +40,15 @@ func (c *coordinator) inspect(ctx context.Context) (r ruins, err error) {
 	if r.pods, err = client.PodsByClaim(ctx); err != nil {
 		return r, err
 	}
-	r.has, r.room = map[string][]string{}, map[string]int64{}
+	r.has, r.room = map[string]map[string]api.VolumeState{}, map[string]int64{}
 	var (
 		mu     sync.Mutex
 		asking errgroup.Group
 	)
+	var folders []string
+	for _, it := range r.items {
+		folders = append(folders, it.Folder)
+	}
 	asking.SetLimit(nodesAtOnce)
 	for _, node := range slices.DeleteFunc(slices.Clone(r.nodes), func(n wire.PeerStatus) bool { return !n.Live() }) {
 		asking.Go(func() error {
@@ -52,15 +56,14 @@ func (c *coordinator) inspect(ctx context.Context) (r ruins, err error) {
 			free, roomErr := ask[room](ctx, c, node, wire.RouteRoom)
 			mu.Lock()
 			defer mu.Unlock()
-			r.has[node.Name], r.room[node.Name] = []string{}, free.ForVolumes
-			for _, volume := range volumes {
-				r.has[node.Name] = append(r.has[node.Name], volume.Folder)
+			if rpc.IsUnknownRoute(err) { // The first release only marks its folders in its report.
+				volumes, err, roomErr = storage.Marked(node, folders), nil, nil
 			}
-			if rpc.IsUnknownRoute(roomErr) { // An earlier release takes no copy, and is taken to have its own volumes.
-				for _, it := range r.items {
-					r.has[node.Name] = append(r.has[node.Name], it.Folder)
-				}
-			} else if err = cmp.Or(err, roomErr); err != nil {
+			r.has[node.Name], r.room[node.Name] = map[string]api.VolumeState{}, free.ForVolumes
+			for _, volume := range volumes {
+				r.has[node.Name][volume.Folder] = volume.State
+			}
+			if err = cmp.Or(err, roomErr); err != nil {
 				return fmt.Errorf("ask %s for its volumes: %w", node.Name, err)
 			}
 			return nil
@@ -133,7 +136,7 @@ func (c *coordinator) releasePods(ctx context.Context) error {
 	pods, err := client.PodsByClaim(ctx)
 	for _, it := range items {
 		for _, pod := range pods[it.Claim.String()] {
-			if pod.Spec.NodeName != "" && pod.Spec.NodeName != it.Node && metav1.GetControllerOf(&pod) != nil && usesVolume(ctx, client, it) {
+			if it.Node != "" && pod.Spec.NodeName != "" && pod.Spec.NodeName != it.Node && metav1.GetControllerOf(&pod) != nil && usesVolume(ctx, client, it) {
 				err = errors.Join(err, client.AbandonPod(ctx, pod))
 			}
 		}
@@ -165,8 +168,19 @@ func (c *coordinator) fetch(ctx context.Context, order api.FetchOrder, caller ht
 		Claim: order.Claim, Node: node, Folder: storage.FolderFor("pvc-"+strings.ToLower(rand.Text()), from.Claim.Namespace, from.Claim.Name),
 		State: api.VolumeOrphaned, Bytes: from.snapshot.Bytes, Limit: size.Value(), Disk: pool.DataPartition, Spec: from.Claim,
 	}
-	if !order.DryRun {
-		err = c.load(ctx, node, from, subject{Folder: volume.Folder}, volume.Limit, noting(progress, fmt.Sprintf("restoring the %s on %s", from.subject, node)))
+	fetched := api.Fetched{Copy: from.describe(from.snapshot), Volume: volume}
+	if order.DryRun {
+		return fetched, nil
 	}
-	return api.Fetched{Copy: from.describe(from.snapshot), Volume: volume}, err
+	// Its limit comes with its claim, which goes by what the data takes here: sparse files make that less than the copy's size.
+	if err := c.load(ctx, node, from, subject{Folder: volume.Folder}, 0, noting(progress, fmt.Sprintf("restoring the %s on %s", from.subject, node))); err != nil {
+		return none, err
+	}
+	volumes, err := c.volumesOn(ctx, r.node(node), volume.Folder)
+	for _, made := range volumes {
+		if made.Folder == volume.Folder {
+			fetched.Volume.Bytes, fetched.Volume.Disk = made.Bytes, made.Disk
+		}
+	}
+	return fetched, err
 }

@@ -28,8 +28,9 @@ type survey struct {
 	places []place
 	// repositories are in the order of their latest snapshots.
 	repositories []located
-	// unread is by place.
+	// unread is by place. silent are the nodes that may have copies too.
 	unread map[string]error
+	silent []string
 }
 
 func (s survey) problems() (texts []string) {
@@ -56,10 +57,11 @@ func (l located) is(other located) bool {
 
 // view is all that the schedule depends on.
 type view struct {
-	now    time.Time
-	policy config.Backup
-	items  []item
-	nodes  []wire.PeerStatus
+	// began is when this node became the leader.
+	now, began time.Time
+	policy     config.Backup
+	items      []item
+	nodes      []wire.PeerStatus
 	survey
 	// nameOf gives an item's repository under the present token.
 	nameOf func(subject) string
@@ -108,7 +110,7 @@ func (v view) isRebooting(n wire.PeerStatus) bool {
 func (v view) isDue(it item) bool {
 	l, exists := v.current(it)
 	switch last := l.latest(); {
-	case it.optedOut, v.policy.Every <= 0, v.isSpread(it), it.source() == "":
+	case it.excluded != "", v.policy.Every <= 0, v.isSpread(it), it.source() == "":
 		return false
 	case slices.ContainsFunc(v.nodes, func(n wire.PeerStatus) bool {
 		return v.isRebooting(n) && (n.Name == it.Node || !exists && v.policy.S3 == nil)
@@ -153,7 +155,7 @@ func (v view) fateOf(l located) fate {
 	if v.policy.Every <= 0 {
 		return stays
 	}
-	if i >= 0 && !v.items[i].optedOut {
+	if i >= 0 && v.items[i].excluded == "" {
 		current, _ := v.current(v.items[i])
 		enough := len(current.Snapshots) >= v.policy.Keep || len(current.Snapshots) > 0 && (l.Folder == "" || len(l.Snapshots) == 0)
 		if enough && !current.is(l) {
@@ -170,19 +172,19 @@ func (v view) fateOf(l located) fate {
 	return missed
 }
 
-func optedOut(it item) api.Uncopied {
-	return api.Uncopied{What: it.String(), Why: "it has opted out with " + optOut, OnPurpose: true}
+func leftOut(it item) api.Uncopied {
+	return api.Uncopied{What: it.String(), Why: it.excluded, OnPurpose: true}
 }
 
 // uncopied lists what would be lost with its machine. The failures are by the items' keys.
 func (v view) uncopied(failures map[string]error) (all []api.Uncopied) {
 	for _, it := range v.items {
-		why := "its first backup is yet to come"
+		why := "no copy can be reached; one is due soon"
 		switch {
-		case it.optedOut:
-			all = append(all, optedOut(it))
+		case it.excluded != "":
+			all = append(all, leftOut(it))
 			continue
-		case len(it.holders) > 1 || v.lastCopy(it).ID != "":
+		case it.idle || len(it.holders) > 1 || v.lastCopy(it).ID != "":
 			continue
 		case v.policy.Every <= 0:
 			why = "scheduled backups are off"
@@ -198,7 +200,7 @@ func (v view) uncopied(failures map[string]error) (all []api.Uncopied) {
 
 // failing names the first item whose last backup failed.
 func (v view) failing(failures map[string]error) health.Condition {
-	failed := slices.DeleteFunc(slices.Clone(v.items), func(it item) bool { return failures[it.key()] == nil || it.optedOut || v.isSpread(it) })
+	failed := slices.DeleteFunc(slices.Clone(v.items), func(it item) bool { return failures[it.key()] == nil || it.excluded != "" || v.isSpread(it) })
 	if len(failed) == 0 || v.policy.Every <= 0 {
 		return health.Condition{}
 	}
@@ -213,12 +215,19 @@ func (v view) old() health.Condition {
 	var causes []string
 	for _, it := range v.items {
 		last := v.lastCopy(it)
-		late := v.now.Sub(cmp.Or(last.Taken, it.made)) > v.policy.Every+max(v.policy.Every, time.Minute)
-		if !late || it.Folder == "" || it.optedOut || v.policy.Every <= 0 || v.isAlone(it) {
+		since := last.Taken
+		if last.ID == "" {
+			// After an upgrade, or while the copy's machine reboots, nothing has been missed yet.
+			if since = slices.MaxFunc([]time.Time{it.made, v.began}, time.Time.Compare); slices.ContainsFunc(v.nodes, v.isRebooting) {
+				continue
+			}
+		}
+		late := v.now.Sub(since) > v.policy.Every+max(v.policy.Every, time.Minute)
+		if !late || it.Folder == "" || it.excluded != "" || v.policy.Every <= 0 || v.isAlone(it) {
 			continue
 		}
 		if last.ID == "" {
-			causes = append(causes, fmt.Sprintf("the %s has no backup on a machine that answers", it))
+			causes = append(causes, fmt.Sprintf("the %s has no backup that can be reached", it))
 		} else {
 			causes = append(causes, fmt.Sprintf("the last backup of the %s is from %s", it, last.Taken.Format("2006-01-02 15:04 MST")))
 		}

@@ -1,6 +1,7 @@
 package databackup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ const (
 	// surveyPeriod is how often the places are read while nothing is due.
 	surveyPeriod          = time.Hour
 	firstRetry, lastRetry = 5 * time.Second, 10 * time.Minute
+	// fullRetry is longer, since each try fills the place again.
+	fullRetry = 6 * time.Hour
 )
 
 // scheduler takes the scheduled backups, one at a time.
@@ -80,7 +83,7 @@ func (s *scheduler) period() time.Duration {
 
 // lead reports from a loop of its own, since one backup can take hours.
 func (s *scheduler) lead(ctx context.Context, _ *leader.Term) error {
-	s.change(func() { s.seen, s.surveyed, s.failures = view{}, time.Time{}, map[string]error{} })
+	s.change(func() { s.seen, s.surveyed, s.failures = view{began: time.Now()}, time.Time{}, map[string]error{} })
 	defer s.change(func() { s.seen = view{} })
 	var working sync.WaitGroup
 	defer working.Wait()
@@ -142,17 +145,20 @@ func (s *scheduler) round(ctx context.Context, retries map[string]*retry) {
 		if retries[it.key()] == nil {
 			retries[it.key()] = &retry{backoff: watch.Backoff(firstRetry, min(lastRetry, now.policy.Every))}
 		}
-		retries[it.key()].at = time.Now().Add(retries[it.key()].backoff.Step())
+		pause := retries[it.key()].backoff.Step()
+		if errors.Is(err, repository.ErrFull) {
+			pause = min(fullRetry, now.policy.Every)
+		}
+		retries[it.key()].at = time.Now().Add(pause)
 	}
 	s.tidy(ctx)
 }
 
 func (s *scheduler) take(ctx context.Context, v view, it item) error {
-	l, exists := v.current(it)
-	if exists {
-		err := s.takeInto(ctx, v, it, l)
-		if !errors.Is(err, repository.ErrFull) {
-			return err
+	var full error
+	if l, exists := v.current(it); exists {
+		if full = s.takeInto(ctx, v, it, l); !errors.Is(full, repository.ErrFull) {
+			return full
 		}
 		v.places = slices.DeleteFunc(slices.Clone(v.places), func(p place) bool { return p.name == l.place.name && p.path == l.place.path })
 	}
@@ -162,16 +168,12 @@ func (s *scheduler) take(ctx context.Context, v view, it item) error {
 	}
 	in, err := v.choosePlace(it, size)
 	if err != nil {
-		return err
+		return cmp.Or(full, err)
 	}
-	// The index comes first, so that a first backup which is cut short goes on in the same place, or is cleared away.
-	l = s.newRepository(it.subject, in)
-	for _, earlier := range v.repositories {
-		if earlier.is(l) {
-			l = earlier
-		}
-	}
-	if err := l.save(ctx, s.Keys); err != nil {
+	l := s.newRepository(it.subject, in)
+	if i := slices.IndexFunc(v.repositories, l.is); i >= 0 {
+		l = v.repositories[i]
+	} else if err := l.begin(ctx, s.Keys); err != nil {
 		return fmt.Errorf("%s: %w", in.name, err)
 	}
 	return s.takeInto(ctx, v, it, l)
@@ -182,12 +184,17 @@ func (s *scheduler) takeInto(ctx context.Context, v view, it item, l located) er
 	if err == nil {
 		slog.Info("took a backup", "of", it.String(), "place", l.place.name)
 	}
-	// What a first backup has left would keep the place full.
+	// What the try has left would keep the place full, and so would copies beyond a keep that was lowered.
 	if errors.Is(err, repository.ErrFull) && len(l.Snapshots) == 0 && l.remove(ctx, s.Keys) == nil {
 		s.change(func() { s.seen.survey = s.seen.without(l) })
-	} else {
-		s.change(func() { s.seen.survey = s.seen.with(l) })
+		return err
+	} else if errors.Is(err, repository.ErrFull) && len(l.Snapshots) > 0 {
+		l.Snapshots = l.Snapshots[max(0, len(l.Snapshots)-v.policy.Keep):]
+		if l.save(ctx, s.Keys) == nil {
+			_ = s.prune(ctx, it, l, true) // The failure that counts is the first.
+		}
 	}
+	s.change(func() { s.seen.survey = s.seen.with(l) })
 	return err
 }
 

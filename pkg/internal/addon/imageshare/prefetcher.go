@@ -3,6 +3,7 @@ package imageshare
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -47,7 +48,9 @@ func (p prefetcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			}
 		})
 	}
-	if err != nil {
+	if errors.Is(err, images.ErrImportMissing) {
+		http.Error(w, err.Error(), http.StatusConflict)
+	} else if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
 }

@@ -65,7 +65,7 @@ func (r remote) Record(ctx context.Context, record wire.ImageRecord) error {
 	for { // An import takes long enough to meet a change of leader.
 		_, err := post[struct{}](ctx, r, wire.RouteRecordImage, record)
 		if rpc.IsUnknownRoute(err) {
-			return nil // A later leader takes it from what this node holds.
+			return errors.New("the leader is not upgraded yet; import it again once it is")
 		} else if err == nil || !watch.Wait(ctx, time.Second) {
 			return err
 		}

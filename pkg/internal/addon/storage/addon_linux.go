@@ -2,9 +2,12 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/csi"
@@ -12,6 +15,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
@@ -31,7 +35,7 @@ func onNode(n *addon.Node) addon.Parts {
 		Partition: "/var", Dir: cluster.VolumesDir, Room: roomIn(pools), Pools: pools, Client: n.Client, Machine: n.Units,
 		Self: n.Self, Assignment: n.Assignment, Contact: n.Contact,
 		Checked: n.DataChecked, SetVolumes: n.SetVolumes, SetWitness: n.SetWitness,
-		Health: n.Board.Reporter(), StaleHealth: n.Board.Reporter(), RepairHealth: n.Board.Reporter(), OrphanHealth: n.Board.Reporter(),
+		Health: n.Board.Reporter(), StaleHealth: n.Board.Reporter(), RepairHealth: n.Board.Reporter(), OrphanHealth: n.Board.Reporter(), LimitHealth: n.Board.Reporter(),
 	}
 	pools.Lacking = &disk.Lacking
 	volumes := data{Set: pools, disk: disk, plain: &plain.Reader{Dir: units.RunDir + "-plain", Socket: component.ContainerdSocket}}
@@ -101,5 +105,22 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 		}
 		return nil
 	}
-	return addon.Parts{Routes: keeper.Routes(), Leader: leader.Hooks{Begin: begin, Duty: duty}}
+	return addon.Parts{Routes: keeper.Routes(), Leader: leader.Hooks{Begin: begin, Duty: duty, CheckRelease: checkRelease}}
+}
+
+func checkRelease(ctx context.Context, t *leader.Term, to cluster.Release) error {
+	if !(datastore.NodeRecord{Release: to}).IsOfFirstRelease() {
+		return nil
+	}
+	var claims []string
+	err := t.EditVolumes(ctx, func(pv *corev1.PersistentVolume) bool {
+		if v := keepOfVolume(*pv); v.limit > 0 && !v.doomed {
+			claims = append(claims, v.shape.String())
+		}
+		return false
+	})
+	if err == nil && len(claims) > 0 {
+		err = fmt.Errorf("%s could not mount the volumes of %s; copy them with `nodeinit volume export`, and delete those claims", to.Version, listed(claims))
+	}
+	return err
 }

@@ -41,12 +41,15 @@ func (d data) make(ctx context.Context, _ rpc.Caller, order makeOrder) (none str
 		return none, rpc.BadRequest("%q is not the name of a volume", order.Folder)
 	}
 	if _, err := os.Lstat(folder{order.Folder, live}.path(d.disk.Dir)); order.New && errors.Is(err, os.ErrNotExist) {
-		return none, d.Receive(ctx, order.Folder, order.Size, func(string) error { return nil })
+		if err := d.Receive(ctx, order.Folder, order.Size, func(string) error { return nil }); !errors.Is(err, errTaken) {
+			return none, err
+		}
 	}
-	if _, err := d.disk.Path(order.Folder); err != nil {
+	path, err := d.disk.Path(order.Folder)
+	if err != nil || d.IDOf(path) == "" {
 		return none, err
 	}
-	return d.disk.obey(func() error { return d.disk.raiseLimit(ctx, order.Folder, order.Size) })
+	return none, d.Limit(ctx, path, order.Size)
 }
 
 // Receive implements addon.Volumes. The limit comes last, since the same files can take a little more room than they did.
@@ -75,6 +78,9 @@ func (d data) Receive(ctx context.Context, folder string, limit int64, fill func
 
 // Capture implements addon.Volumes.
 func (d data) Capture(ctx context.Context, folder string, read func(ctx context.Context, dir string) error) error {
+	if !d.disk.Checked.Get() {
+		return errNodeStarting // A copy of a stale disk would pass for the latest.
+	}
 	return d.capture(ctx, folder, d.plain.ReadTwice, read)
 }
 

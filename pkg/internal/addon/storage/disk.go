@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -49,20 +50,23 @@ type Disk struct {
 	Assignment watch.View[wire.Assignment]
 	Contact    watch.View[wire.Contact]
 	// Checked is set once no pod could reach a volume that may be stale.
-	Checked                                         *watch.Value[bool]
-	Health, StaleHealth, RepairHealth, OrphanHealth *health.Reporter
-	SetVolumes                                      func([]string)
-	SetWitness                                      func(cluster.Witness)
+	Checked                                                      *watch.Value[bool]
+	Health, StaleHealth, RepairHealth, OrphanHealth, LimitHealth *health.Reporter
+	SetVolumes                                                   func([]string)
+	SetWitness                                                   func(cluster.Witness)
 
 	// Lacking is set while a volume that the node should have is on no pool that is mounted, and Pooled once it has had one of a pool's.
 	Lacking, Pooled watch.Value[bool]
 
 	// orders wakes the loop after one of the operator's.
 	orders watch.Value[int]
+	// limits are the sizes that Kubernetes has, by the paths in the pools.
+	limits watch.Value[map[string]int64]
+	// opened is set once the volumes that are known to be stale are held.
+	opened atomic.Bool
 
 	mu     sync.Mutex
 	ledger ledger
-	opened bool
 	dirty  bool
 	// mustReboot is true while pods may have stale volumes mounted.
 	mustReboot bool
@@ -75,8 +79,6 @@ type Disk struct {
 	// stamp is the latest that is on the disk, and zero until this run has made one.
 	stamp     stamp
 	stampedAt time.Time
-	// limits are those that this run has set, by folder.
-	limits map[string]int64
 	// orphanedAt is when each folder was first seen without an owner.
 	orphanedAt map[string]time.Time
 }
@@ -85,9 +87,11 @@ type Disk struct {
 func (d *Disk) Run(ctx context.Context) error {
 	d.open()
 	defer d.close()
-	var emptying sync.WaitGroup
-	defer emptying.Wait()
-	emptying.Go(func() { d.emptyTrash(ctx) })
+	// These wait for disks, and must not hold the rest up.
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { d.emptyTrash(ctx) })
+	beside.Go(func() { d.keepLimits(ctx) })
 	for {
 		contact, contactChanged := d.Contact.Watch()
 		_, ordered := d.orders.Watch()
@@ -121,7 +125,8 @@ func (d *Disk) open() {
 		l.Node, l.Doubt = self.ID, "" // They were another node's volumes, and are orphans now.
 	}
 	l.Claims, l.Trash = nonNil(l.Claims), nonNil(l.Trash)
-	d.ledger, d.opened, d.limits = l, true, map[string]int64{}
+	d.ledger = l
+	defer d.opened.Store(true)
 	d.SetWitness(l.Witness)
 	_ = d.rescan() // The first step reports a failure.
 
@@ -183,7 +188,6 @@ func (d *Disk) step(ctx context.Context, ask func(syncRequest) (syncAnswer, erro
 		d.hear(answer)
 	}
 	d.settle()
-	d.enforceLimits(ctx)
 	d.mustReboot = d.ledger.Doubt != "" && (d.mustReboot || !doubted && d.Machine.Configured(component.KubeletUnit))
 	if d.mustReboot && !d.dirty {
 		slog.Warn("rebooting, since pods may be running on stale volumes")

@@ -1,16 +1,18 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 )
 
 // Pools hold the data of every volume that is not a plain folder. The folder of volumes has a link to each. Only the link is
@@ -21,6 +23,7 @@ type Pools interface {
 	Changed() <-chan struct{}
 	IDOf(path string) string
 	IsMounted(path string) bool
+	// Limit never lowers one, since the leader's word may be older than its order to raise it.
 	Limit(ctx context.Context, path string, size int64) error
 	Use(ctx context.Context, path string, exact bool) (used, limit int64, _ error)
 	Delete(ctx context.Context, path string) error
@@ -59,17 +62,24 @@ func (d *Disk) relink() (failure error) {
 	return errors.Join(failure, d.rescan())
 }
 
-// link takes the volume's own name, unless other data has that.
+// link takes the volume's own name. If other data has that the volume is renamed, or it could win the name after a flashing.
 func (d *Disk) link(target string) error {
 	name := filepath.Base(target)
-	taken := func(name string) bool {
-		return slices.ContainsFunc(d.folders, func(f folder) bool { return f.name == name })
-	}
-	for n := 1; taken(name); n++ {
+	for n := 1; d.has(name); n++ {
 		name = fmt.Sprintf("%s.aside-%d", filepath.Base(target), n)
 	}
+	renamed := filepath.Join(filepath.Dir(target), name)
+	if renamed != target {
+		if err := state.Rename(target, renamed); err != nil {
+			return err
+		}
+	}
 	d.folders = append(d.folders, folder{name, live})
-	return symlink(target, folder{name, live}.path(d.Dir))
+	return symlink(renamed, folder{name, live}.path(d.Dir))
+}
+
+func (d *Disk) has(name string) bool {
+	return slices.ContainsFunc(d.folders, func(f folder) bool { return f.name == name })
 }
 
 // symlink is durable, and replaces a placeholder.
@@ -81,21 +91,12 @@ func symlink(target, path string) error {
 	return state.Rename(fresh, path)
 }
 
-// adopt makes a volume the one that a folder's name means. Whatever had the name is set aside, and becomes an orphan.
+// adopt gives a new volume a name, unless data has that which has turned up meanwhile.
 func (d *Disk) adopt(name string, keep func(name string) (path string, _ error)) error {
 	_, err := d.obey(func() error {
-		for _, f := range d.folders {
-			if path := f.path(d.Dir); f.name == name && d.pooledAt(path) != "" && d.Pools.IsMounted(d.pooledAt(path)) {
-				if err := errors.Join(state.SetAside(d.pooledAt(path)), os.Remove(path)); err != nil {
-					return err
-				}
-			} else if f.name == name {
-				if err := state.SetAside(path); err != nil {
-					return err
-				}
-			}
+		if d.settle(); d.has(name) {
+			return errTaken
 		}
-		delete(d.limits, name)
 		target, err := keep(strings.ReplaceAll(name, "/", "_"))
 		if err != nil {
 			return err
@@ -115,28 +116,26 @@ func (d *Disk) erase(ctx context.Context, path string) error {
 	return os.RemoveAll(path)
 }
 
-// enforceLimits never lowers one that this run has set, since the leader's word may be older than its order to raise it.
-func (d *Disk) enforceLimits(ctx context.Context) {
-	for _, o := range d.owners() {
-		if err := d.raiseLimit(ctx, o.Folder, o.Limit); err != nil {
-			slog.Debug("cannot set the size of a volume", "folder", o.Folder, "error", err) // The disk's condition says why.
+// keepLimits is for volumes that were restored or have come on a disk. Others get theirs with the leader's order.
+func (d *Disk) keepLimits(ctx context.Context) {
+	for {
+		limits, changed := d.limits.Watch()
+		pause := time.Hour
+		err := d.enforce(ctx, limits)
+		if d.LimitHealth.Set(volumesFailing(err)); err != nil {
+			pause = time.Minute
+		}
+		if !watch.Wait(ctx, pause, changed) {
+			return
 		}
 	}
 }
 
-func (d *Disk) raiseLimit(ctx context.Context, name string, size int64) error {
-	target := d.pooledAt(folder{name, live}.path(d.Dir))
-	if target == "" || size <= d.limits[name] {
-		return nil
+func (d *Disk) enforce(ctx context.Context, limits map[string]int64) (failure error) {
+	for path, size := range limits {
+		failure = cmp.Or(failure, d.Pools.Limit(ctx, path, size))
 	}
-	if !d.Pools.IsMounted(target) {
-		return errDiskMissing
-	}
-	err := d.Pools.Limit(ctx, target, size)
-	if err == nil {
-		d.limits[name] = size
-	}
-	return err
+	return failure
 }
 
 func (d *Disk) reportPools() {
@@ -146,21 +145,35 @@ func (d *Disk) reportPools() {
 			pooled, lacking = true, lacking || f.place != trash && !d.Pools.IsMounted(target)
 		}
 	}
+	limits := map[string]int64{}
 	for _, o := range d.owners() {
-		if o.Limit > 0 && !o.Doomed {
-			pooled, lacking = true, lacking || !slices.ContainsFunc(d.folders, func(f folder) bool { return f.name == o.Folder })
+		if o.Doomed {
+			continue
+		}
+		// A restore also puts a plain folder's data into a pool.
+		pooled, lacking = pooled || o.Limit > 0, lacking || !d.has(o.Folder)
+		if target := d.pooledAt(folder{o.Folder, live}.path(d.Dir)); o.Limit > 0 && target != "" && d.Pools.IsMounted(target) {
+			limits[target] = o.Limit
 		}
 	}
+	d.limits.Set(limits)
 	d.Lacking.Set(lacking)
 	d.Pooled.Set(pooled || d.Pooled.Get())
 }
 
-var errDiskMissing = errors.New("the volume's disk is missing; `nodeinit doctor` says more")
+var (
+	errDiskMissing  = errors.New("the volume's disk is missing; `nodeinit doctor` says more")
+	errNodeStarting = errors.New("the node is starting; try again")
+	errTaken        = errors.New("the node has that volume already, and keeps it")
+)
 
-// Path returns where a volume's data is, if pods may use it.
+// Path returns where a volume's data is, if pods may use it. It needs no leader, as an edge node may have none.
 func (d *Disk) Path(name string) (string, error) {
 	if !isFolderName(name) {
 		return "", fmt.Errorf("%q is not the name of a volume", name)
+	}
+	if !d.opened.Load() {
+		return "", errNodeStarting
 	}
 	path := folder{name, live}.path(d.Dir)
 	target := d.pooledAt(path)
@@ -171,7 +184,7 @@ func (d *Disk) Path(name string) (string, error) {
 		return "", errors.New("the volume's data does not exist on this node: it is lost, or is still being restored")
 	case err != nil:
 		return "", err
-	case !info.IsDir() || !d.Checked.Get():
+	case !info.IsDir():
 		return "", errors.New("the volume is held back, since its disk may be an old copy; `nodeinit doctor` says more")
 	case target != "":
 		return target, nil

@@ -56,7 +56,7 @@ func with(pools folderPools) func(*node) { return func(n *node) { n.pools = pool
 func TestASecondDisksVolumesOutliveTheCardAndAreNeverServedEmpty(t *testing.T) {
 	w, disk, card := newWorld(shop), secondDisk(t, shop), newPartition(t)
 	w.owners[0].Limit = 5 << 30
-	if n := boot(t, card, with(disk)).join(w); !n.serves(shop) || disk.limits[shop] != 5<<30 || n.Lacking.Get() {
+	if n := boot(t, card, with(disk)).join(w); !n.serves(shop) || n.enforce(t.Context(), n.limits.Get()) != nil || disk.limits[shop] != 5<<30 || n.Lacking.Get() {
 		t.Fatalf("a new card does not take the volume over: its limits are %v", disk.limits)
 	}
 
@@ -93,23 +93,27 @@ func TestAPooledVolumeGoesThroughTheTrash(t *testing.T) {
 	}
 }
 
-func TestARestoredVolumeOverwritesNoData(t *testing.T) {
-	for what, before := range map[string]struct {
-		card string
-		disk folderPools
-	}{
-		"a plain folder": {newPartition(t, shop), secondDisk(t, blog)},
-		"a pooled one":   {newPartition(t), secondDisk(t, shop, blog)},
-	} {
-		w := newWorld(shop, blog)
-		n := boot(t, before.card, with(before.disk)).join(w)
-		must(t, n.adopt(shop, func(name string) (string, error) {
-			path := filepath.Join(before.disk.dir, name)
-			return path, os.Mkdir(path, 0o755)
-		}))
-		n.join(w).expectStates(api.VolumeInUse, api.VolumeOrphaned, api.VolumeInUse)
-		if old, _ := os.ReadFile(filepath.Join(n.Dir, shop+".aside-1", "file")); n.serves(shop) || string(old) != shop {
-			t.Errorf("%s: it is still served, or is gone", what)
-		}
+func TestAnEdgeNodeMountsItsVolumesWithNoLeader(t *testing.T) {
+	disk, card := secondDisk(t, shop), newPartition(t)
+	boot(t, card, with(disk)).join(newWorld(shop))
+	if _, err := boot(t, card, with(disk)).Path(shop); err != nil {
+		t.Error(err)
 	}
+}
+
+func TestARestoreReplacesNoDataThatHasTurnedUpMeanwhile(t *testing.T) {
+	w, disk := newWorld(shop), secondDisk(t, shop)
+	disk.unplugged = true
+	n := boot(t, newPartition(t), with(disk)).join(w)
+	n.pools.unplugged = false
+	err := n.adopt(shop, func(string) (string, error) { return t.TempDir(), nil })
+	if !errors.Is(err, errTaken) || !n.join(w).serves(shop) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDataThatHasLostItsNameNeverGetsItBackByAFlashing(t *testing.T) {
+	w, disk := newWorld(shop), secondDisk(t, shop)
+	boot(t, newPartition(t, shop), with(disk)).join(w).expectStates(api.VolumeInUse, api.VolumeOrphaned)
+	boot(t, newPartition(t), with(disk)).join(newWorld(shop)).expectStates(api.VolumeOrphaned)
 }

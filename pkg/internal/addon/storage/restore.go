@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
@@ -64,6 +65,19 @@ func planRestore(v restoreView) (plan api.RestorePlan, _ error) {
 	return plan, nil
 }
 
+// leastSize is what a claim must ask for to go on with some data: a claim that was made again may have missed an
+// enlargement, and a plain folder's data may be more than its claim ever said.
+func leastSize(data api.Volume) int64 {
+	const mib = 1 << 20
+	switch {
+	case data.Disk == "" || max(data.Limit, data.Bytes) <= pool.LeastLimit:
+		return 0
+	case data.Bytes > data.Limit:
+		return data.Bytes / 4 * 5 / mib * mib
+	}
+	return data.Limit
+}
+
 // restoredObjects returns a volume for the data, and a claim that names it. A claim that
 // exists is the model, since whatever made it will expect to find the same.
 func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, volumeName string) (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {
@@ -90,6 +104,9 @@ func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, vo
 		pvc.Labels, pvc.Annotations, pvc.Spec = existing.Labels, ownersAnnotations(existing.Annotations), existing.Spec
 	}
 	pvc.Spec.VolumeName = volumeName
+	if least := leastSize(data); pvc.Spec.Resources.Requests.Storage().Value() < least {
+		pvc.Spec.Resources = corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(least, resource.BinarySI)}}
+	}
 
 	policy := corev1.PersistentVolumeReclaimDelete
 	if shape.Retain {

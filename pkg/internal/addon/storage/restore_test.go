@@ -51,3 +51,17 @@ func TestARestoredVolumeFitsTheClaimThatIsThere(t *testing.T) {
 		t.Errorf("the claim has %v", pvc.Annotations)
 	}
 }
+
+func TestARestoredClaimIsLargeEnoughForItsData(t *testing.T) {
+	for want, data := range map[string]api.Volume{
+		"1Gi":  {Bytes: 8 << 30},
+		"10Gi": {Disk: "data", Bytes: 6 << 30, Limit: 10 << 30},
+		"5Gi":  {Disk: "data", Bytes: 4 << 30, Limit: 1 << 30},
+	} {
+		remade := &corev1.PersistentVolumeClaim{}
+		remade.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+		if pv, pvc := restoredObjects(data, remade, "pvc-1"); pv.Spec.Capacity.Storage().String() != want || pvc.Spec.Resources.Requests.Storage().String() != want {
+			t.Errorf("%+v gets %s, want %s", data, pv.Spec.Capacity.Storage(), want)
+		}
+	}
+}

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -96,8 +95,8 @@ func sizeOf(ctx context.Context, root string) (bytes int64) {
 func (d *Disk) obey(order func() error) (struct{}, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.opened {
-		return struct{}{}, errors.New("the node is starting; try again")
+	if !d.opened.Load() {
+		return struct{}{}, errNodeStarting
 	}
 	defer d.orders.Update(func(n *int) { *n++ })
 	defer d.settle()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	scheduling "k8s.io/component-helpers/storage/volume"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
@@ -179,6 +180,16 @@ func listed(names []string) string {
 
 // mark is enough of a folder's name to tell a node's volumes apart, and keeps its report small.
 func mark(folder string) string { return fmt.Sprintf("%.12s", path.Base(folder)) }
+
+// Marked returns those of the folders that a node's report says it has.
+func Marked(node wire.PeerStatus, folders []string) (volumes []api.Volume) {
+	for _, folder := range folders {
+		if slices.Contains(node.Volumes, mark(folder)) {
+			volumes = append(volumes, api.Volume{Folder: folder, State: api.VolumeUnknown})
+		}
+	}
+	return volumes
+}
 
 // lost returns a warning for each claim whose data is gone. A node that is only silent has lost nothing.
 func lost(volumes []volume, nodes []wire.PeerStatus) (all []kube.Warning) {

@@ -19,6 +19,8 @@ const (
 	partial = ".partial"
 	// abandonedAfter is when a file there was left by a power cut.
 	abandonedAfter = time.Hour
+	// spareForPruning is what restic's data leaves for its other files, without which no room could be freed.
+	spareForPruning = 64 << 20
 )
 
 // Folder is a store on this machine.
@@ -80,7 +82,11 @@ func (f Folder) Put(_ context.Context, name string, content io.Reader, size int6
 			_ = os.Remove(f.path(partial + "/" + file.Name()))
 		}
 	}
-	if f.Room != nil && size > f.Room() {
+	var spare int64
+	if strings.Contains(name, "/data/") {
+		spare = spareForPruning
+	}
+	if f.Room != nil && size+spare > f.Room() {
 		return ErrFull
 	}
 	file, err := os.CreateTemp(f.path(partial), "")

@@ -61,18 +61,21 @@ func (r *Repository) Dump(ctx context.Context, snapshot, name string, to io.Writ
 	return err
 }
 
-// KeepOnly deletes all other snapshots, and what only they need.
-func (r *Repository) KeepOnly(ctx context.Context, keep []string) error {
+// KeepOnly deletes all other snapshots, and what no snapshot needs. Where it is cramped, it rewrites no file to that end.
+func (r *Repository) KeepOnly(ctx context.Context, keep []string, cramped bool) error {
 	stored, err := r.store.List(ctx, "snapshots/")
-	var others []string
 	for _, snapshot := range stored {
-		if !slices.Contains(keep, snapshot.Name) {
-			others = append(others, snapshot.Name)
+		if err == nil && !slices.Contains(keep, snapshot.Name) {
+			err = r.store.Delete(ctx, "snapshots/"+snapshot.Name) // That is all that restic's forget does.
 		}
 	}
-	if err != nil || len(others) == 0 {
+	if err != nil {
 		return err
 	}
-	_, err = r.run(ctx, call{out: io.Discard, args: append([]string{"forget", "--prune", "--max-unused=15%", "--"}, others...)})
+	args := []string{"prune", "--max-unused=15%"}
+	if cramped {
+		args = append(args, "--max-repack-size=0")
+	}
+	_, err = r.run(ctx, call{out: io.Discard, args: args})
 	return err
 }

@@ -26,8 +26,6 @@ const (
 )
 
 const (
-	// leastLimit leaves a tiny claim the room that btrfs sets aside for each change.
-	leastLimit = 32 << 20
 	// commandTimeout only ends the wait for a disk that hangs.
 	commandTimeout = 10 * time.Minute
 	// Without copy-on-write, a database's files neither fragment nor count twice against their limit.
@@ -123,9 +121,14 @@ func discard(ctx context.Context, work string) error {
 	return os.RemoveAll(work)
 }
 
-// Limit sets the size of the volume at a path.
-func (*Set) Limit(ctx context.Context, path string, size int64) error {
-	if err := btrfs(ctx, "qgroup", "limit", strconv.FormatInt(max(size, leastLimit), 10), path); err != nil {
+// Limit sets the size of the volume at a path, unless it has a larger one.
+func (s *Set) Limit(ctx context.Context, path string, size int64) error {
+	s.limiting.Lock()
+	defer s.limiting.Unlock()
+	if _, limit, err := s.Use(ctx, path, false); err != nil || limit >= size {
+		return err
+	}
+	if err := btrfs(ctx, "qgroup", "limit", strconv.FormatInt(max(size, LeastLimit), 10), path); err != nil {
 		return err
 	}
 	return btrfs(ctx, "filesystem", "sync", path)

@@ -157,6 +157,10 @@ func (s *Set) Format(ctx context.Context, handle string, dryRun bool) (descripti
 	if err != nil {
 		return "", err
 	}
+	named := slices.DeleteFunc(slices.Clone(disks), func(d device) bool { return !strings.EqualFold(d.handle(), handle) })
+	if len(named) > 1 {
+		return "", rpc.BadRequest("several disks have the serial number %q: %s; unplug all but one", handle, listDisks(named))
+	}
 	for _, entry := range s.Config.Get().Disks {
 		disk, problem := choose(entry.Match, disks)
 		if problem.Code != "" || !strings.EqualFold(disk.handle(), handle) {

@@ -20,12 +20,13 @@ import (
 // shrinkPause follows a failure, since each try may move much data.
 const shrinkPause = 10 * time.Minute
 
+// allocate need not sync: btrfs has the loop device do that before it relies on the new blocks.
 func allocate(path string, size int64) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.NewSyscallError("fallocate", unix.Fallocate(int(file.Fd()), 0, 0, size)), file.Sync(), file.Close())
+	return errors.Join(os.NewSyscallError("fallocate", unix.Fallocate(int(file.Fd()), 0, 0, size)), file.Close())
 }
 
 // makeFile gives the file its name only once it is a pool.
@@ -34,8 +35,8 @@ func (s *Set) makeFile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if partition.Free < 2*leastSize {
-		return fmt.Errorf("the data partition has only %s free", humanize.IBytes(uint64(partition.Free)))
+	if partition.Free < leastSize*3/2 {
+		return fmt.Errorf("the data partition has only %s free, and the first volume needs %s", humanize.IBytes(uint64(partition.Free)), humanize.IBytes(leastSize*3/2))
 	}
 	blank := s.File + ".new"
 	defer os.Remove(blank)
@@ -71,7 +72,9 @@ func (s *Set) mountFile(ctx context.Context) (pool, error) {
 	}
 	// This keeps fstrim from making holes, on a machine that may write there.
 	_ = os.WriteFile(filepath.Join("/sys/block", filepath.Base(p.device), "queue/discard_max_bytes"), []byte("0"), 0)
-	_ = btrfs(ctx, "filesystem", "resize", "max", p.dir) // A power cut may have come between the steps of growing.
+	if followFile(p.device) == nil { // The last run may have ended between the steps of a change in size.
+		_ = btrfs(ctx, "filesystem", "resize", "max", p.dir)
+	}
 	return p, nil
 }
 
@@ -112,7 +115,8 @@ func (s *Set) fit(ctx context.Context) time.Duration {
 	if errors.Join(err, partitionErr) != nil {
 		return checkPeriod
 	}
-	switch size := nextSize(inside, partition); {
+	s.filling = s.filling.after(inside, time.Now())
+	switch size := nextSize(inside, partition, s.filling.burst); {
 	case size > inside.Size:
 		err = s.grow(ctx, p, size)
 	case size < inside.Size && time.Since(s.shrinkFailed) > shrinkPause:
@@ -125,6 +129,10 @@ func (s *Set) fit(ctx context.Context) time.Duration {
 	if err != nil {
 		slog.Warn("cannot resize the volumes' file", "error", err)
 		return checkPeriod
+	}
+	// btrfs counts some of the new room as used, which is no burst.
+	if inside, err = Measure(p.dir); err == nil {
+		s.filling.used, s.filling.at = inside.Size-inside.Free, time.Now()
 	}
 	return 0
 }

@@ -3,6 +3,7 @@ package pool
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -19,7 +20,8 @@ func (c *card) spaces() (pool, partition Space) {
 
 func (c *card) settle(t *testing.T) {
 	for range 1000 {
-		next := nextSize(c.spaces())
+		pool, partition := c.spaces()
+		next := nextSize(pool, partition, 0)
 		if next == c.file {
 			return
 		}
@@ -55,6 +57,28 @@ func TestAClaimOnALargeDiskTakesLittleOfIt(t *testing.T) {
 	c := &card{size: 500 * gib, file: leastSize, volumes: 100 * mib}
 	if c.settle(t); c.file < 3*gib || c.file > 5*gib {
 		t.Errorf("the file has %d MiB", c.file/mib)
+	}
+}
+
+func TestABurstGetsItsRoomInOneStepAndGivesItBack(t *testing.T) {
+	c, began := &card{size: 8 * gib, file: leastSize}, time.Now()
+	c.settle(t)
+	var g gauge
+	look := func(after time.Duration) {
+		pool, partition := c.spaces()
+		g = g.after(pool, began.Add(after))
+		c.file = nextSize(pool, partition, g.burst)
+	}
+	look(0)
+	c.volumes = 500 * mib
+	if look(time.Second / 2); c.file < 7*gib {
+		t.Errorf("at 1 GB/s the file has %d MiB", c.file/mib)
+	}
+	if look(10 * time.Second); c.file < 7*gib {
+		t.Error("a short pause ends the burst")
+	}
+	if look(time.Minute); c.file >= 7*gib {
+		t.Error("it keeps the room")
 	}
 }
 

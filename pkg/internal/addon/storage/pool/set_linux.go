@@ -53,7 +53,9 @@ type Set struct {
 	trouble     health.Condition
 	attachedFor []config.Disk
 
+	limiting     sync.Mutex
 	sizing       sync.Mutex
+	filling      gauge
 	shrinkFailed time.Time
 }
 

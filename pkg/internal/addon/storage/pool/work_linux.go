@@ -56,7 +56,7 @@ func (w Work) Sync(ctx context.Context) error { return btrfs(ctx, "filesystem", 
 // Data returns its path.
 func (w Work) Data() string { return filepath.Join(w.Dir, DataName) }
 
-// Keep makes it a volume, and returns its path. The caller has set any other of that name aside.
+// Keep makes it a volume, and returns its path.
 func (w Work) Keep(name string) (string, error) {
 	path := w.pool.path(volumesDir, name)
 	return path, state.Rename(w.Data(), path)
