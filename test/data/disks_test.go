@@ -73,5 +73,5 @@ func TestAVMKeepsItsVolumesOnASecondDisk(t *testing.T) {
 	c.Eventually("it has rebooted", func() error { now := c.Node(vm); return labtest.Same(now.Ready && now.Boot != boot, true) })
 	prints(c, "card", "cat note", "also")
 	prints(c, "notes", "cat note", "kept")
-	t.Log(c.Exec(vm, "sh", "-c", "losetup; cat /sys/block/loop0/queue/discard_max_bytes; dmesg | grep -i -e btrfs -e EXT4; head -20 /run/e2fsck.log /run/prepare-data.log; true"))
+	c.Exec(vm, "sh", "-c", "! grep -i recovering /run/e2fsck.log && grep -x 0 /sys/block/loop0/queue/discard_max_bytes")
 }
