@@ -41,8 +41,9 @@ type Client struct {
 	key    ed25519.PrivateKey
 	dial   DialFunc
 	leader atomic.Pointer[string]
-	// only is the one node that may answer, if there is one.
-	only cluster.NodeID
+	// only is the one node that may answer, if there is one. parent then calls the leader, on the way to an edge node.
+	only   cluster.NodeID
+	parent *Client
 	// catchesUp is true of a client that takes any certificate.
 	catchesUp bool
 
@@ -64,7 +65,7 @@ func NewClient(keys *pki.Keyring, key ed25519.PrivateKey, dial DialFunc) (*Clien
 
 // Only returns a client that sends nothing to any other than one node, even if that has the token.
 func (c *Client) Only(id cluster.NodeID) *Client {
-	return &Client{Author: c.Author, keys: c.keys, key: c.key, dial: c.dial, only: id}
+	return &Client{Author: c.Author, keys: c.keys, key: c.key, dial: c.dial, only: id, parent: c}
 }
 
 // With returns a client for the same node and other tokens.

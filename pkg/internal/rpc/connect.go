@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -60,7 +61,7 @@ func (c *Client) tunnelling(dial DialFunc) DialFunc {
 		if leader == nil {
 			return nil, errors.New("an edge node is reached through the leader, and none is known")
 		}
-		stream, err := c.Through(ctx, *leader, address)
+		stream, err := cmp.Or(c.parent, c).Through(ctx, *leader, address)
 		if err != nil {
 			return nil, err
 		}
