@@ -2,6 +2,7 @@ package databackup
 
 import (
 	"net/http"
+	"os"
 	"path/filepath"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
@@ -14,6 +15,7 @@ import (
 var Addon = addon.Addon{OnNode: onNode, OnControlPlane: onControlPlane}
 
 func onNode(n *addon.Node) addon.Parts {
+	_ = os.RemoveAll(jobsDir) // What a crash has left there does no harm.
 	own := node{home: filepath.Dir(n.Dir), volumes: n.Volumes, images: n.Images}
 	return addon.Parts{Routes: map[string]http.Handler{
 		"POST " + wire.RouteRestic:   rpc.Job(n.Keys, own.work),

@@ -27,6 +27,8 @@ const (
 	dataPartition = "data"
 	// copiesDir is on that.
 	copiesDir = "backups/copies"
+	// jobsDir has restic's sockets and locks.
+	jobsDir = units.RunDir + "/restic"
 )
 
 // action is what a node does with a repository.
@@ -72,7 +74,7 @@ func (n node) work(ctx context.Context, order resticOrder, leader http.RoundTrip
 	if order.Recurs {
 		cache = filepath.Join(n.home, "backups/cache")
 	}
-	r, err := restic.Open(ctx, repository.OfCaller(leader), order.Password, units.RunDir, cache)
+	r, err := restic.Open(ctx, repository.OfCaller(leader), order.Password, jobsDir, cache)
 	if err != nil {
 		return made, err
 	}

@@ -36,7 +36,10 @@ type Repository struct {
 
 // Open serves a store to restic, from a new folder in runDir. Without a cache, restic keeps none.
 func Open(ctx context.Context, store repository.Store, password, runDir, cache string) (*Repository, error) {
-	dir, err := os.MkdirTemp(runDir, "restic-")
+	if err := os.MkdirAll(runDir, 0o700); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(runDir, "")
 	if err != nil {
 		return nil, err
 	}
