@@ -33,7 +33,7 @@ func TestAVMKeepsItsVolumesOnASecondDisk(t *testing.T) {
 	c.WaitCondition(vm, "DiskUnusable", "holds ext4")
 	notebook(c, "notes", "50Mi", on(vm))
 	prints(c, "notes", "echo kept >note && sync . note", "")
-	_, err := try(c, "notes", write("big", 80))
+	_, err := try(c, "notes", write("big", 160))
 	labtest.Fails(t, "a write past the size", err, "quota exceeded")
 	prints(c, "notes", "rm big && sync", "")
 	labtest.Equal(t, "its disk", volumeOf(t, c, claim, api.VolumeInUse).Disk, c.Exec(vm, "blkid", "-p", "-s", "UUID", "-o", "value", "/dev/disk/by-id/virtio-BLANK1"))

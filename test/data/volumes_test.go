@@ -84,6 +84,25 @@ func TestAClaimIsThinAndKeepsToItsSize(t *testing.T) {
 		labtest.Contains(t, "its owner", c.Exec(lab.Client, "tar", "-tvf", "small.tar", "data/note"), " 1000/0 ")
 	})
 
+	t.Run("after a snapshot, what is changed in place does not count twice", func(t *testing.T) {
+		c := c.With(t)
+		notebook(c, "table", "100Mi", "")
+		_, err := try(c, "table", write("rows", 80))
+		labtest.Must(t, err)
+		for i := range 2 {
+			c.Nodeinit("volume", "export", "default/data-table-0", "-o", fmt.Sprint("table", i, ".tar"))
+			_, err = try(c, "table", "set -e; for i in $(seq 0 79); do dd if=/dev/zero of=rows bs=128k count=7 seek=$((i*8)) conv=notrunc; done; sync rows")
+			labtest.Must(t, err)
+		}
+		_, _ = try(c, "table", write("more", 40)) // It may get past its size for a minute.
+		c.Eventually("it is full", func() error {
+			_, err := try(c, "table", "echo more >>rows && sync rows")
+			return labtest.Holds(fmt.Sprint(err), "quota exceeded")
+		})
+		_, err = try(c, "table", "rm more && sync && "+write("less", 10))
+		labtest.Must(t, err)
+	})
+
 	t.Run("a claim that cannot be served says why", func(t *testing.T) {
 		c := c.With(t)
 		c.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: shared, namespace: default}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -28,7 +27,7 @@ const (
 const (
 	// commandTimeout only ends the wait for a disk that hangs.
 	commandTimeout = 10 * time.Minute
-	// Without copy-on-write, a database's files neither fragment nor count twice against their limit.
+	// Without copy-on-write, a database's files are changed in place, except once after each snapshot.
 	mountOptions = "noatime,nodatacow"
 )
 
@@ -119,41 +118,6 @@ func discard(ctx context.Context, work string) error {
 		}
 	}
 	return os.RemoveAll(work)
-}
-
-// Limit sets the size of the volume at a path, unless it has a larger one.
-func (s *Set) Limit(ctx context.Context, path string, size int64) error {
-	s.limiting.Lock()
-	defer s.limiting.Unlock()
-	if _, limit, err := s.Use(ctx, path, false); err != nil || limit >= size {
-		return err
-	}
-	if err := btrfs(ctx, "qgroup", "limit", strconv.FormatInt(max(size, LeastLimit), 10), path); err != nil {
-		return err
-	}
-	return btrfs(ctx, "filesystem", "sync", path)
-}
-
-// Use returns what the volume at a path holds, and its limit, which is zero if it has none.
-// Unless it is to be exact, it leaves out the last 30 s of writing, and costs the disk nothing.
-func (*Set) Use(ctx context.Context, path string, exact bool) (used, limit int64, _ error) {
-	args := []string{"qgroup", "show", "--raw", "-r", "-f", path}
-	if exact {
-		args = append(args, "--sync")
-	}
-	table, err := run(ctx, "btrfs", args...)
-	if err != nil {
-		return 0, 0, err
-	}
-	for line := range strings.Lines(table) {
-		// The columns are the group, what it refers to, what it alone does, and the limit.
-		if fields := strings.Fields(line); len(fields) >= 4 && strings.HasPrefix(fields[0], "0/") {
-			limit, _ = strconv.ParseInt(fields[3], 10, 64) // It may be "none".
-			used, err = strconv.ParseInt(fields[1], 10, 64)
-			return used, limit, err
-		}
-	}
-	return 0, 0, fmt.Errorf("btrfs does not count what %s holds", path)
 }
 
 // Delete returns once the volume's room is free.

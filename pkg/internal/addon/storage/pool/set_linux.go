@@ -53,6 +53,8 @@ type Set struct {
 	trouble     health.Condition
 	attachedFor []config.Disk
 
+	// accounts are by the IDs of groups. limiting is held to change one.
+	accounts     sync.Map
 	limiting     sync.Mutex
 	sizing       sync.Mutex
 	filling      gauge
@@ -65,6 +67,7 @@ func (s *Set) Run(ctx context.Context) error {
 	defer background.Wait()
 	background.Go(func() { s.keepFitting(ctx) })
 	background.Go(func() { s.keepCounting(ctx) })
+	background.Go(func() { s.keepAccounts(ctx) })
 	for {
 		_, configured := s.Config.Watch()
 		_, lacked := s.Lacking.Watch()

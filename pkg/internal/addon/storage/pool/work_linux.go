@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -72,6 +73,9 @@ func (s *Set) Snapshot(ctx context.Context, path string) (Work, error) {
 		return Work{}, err
 	} else if first, _, _ := strings.Cut(nested, "\n"); first != "" {
 		return Work{}, fmt.Errorf("a pod has made a btrfs subvolume in it, which a snapshot would leave out: %s", first)
+	}
+	if err := s.credit(ctx, path); err != nil {
+		slog.Warn("a volume may count as full early", "path", path, "error", err)
 	}
 	dir, err := p.newWork()
 	if err != nil {
