@@ -50,6 +50,11 @@ func TestWithoutABucketCopiesGoToAnotherMachine(t *testing.T) {
 		password := c.Exec(lab.Client, "env", "TOKEN="+string(config.Token), "NAME="+path.Base(first.Repository), "sh", "-c",
 			regexp.MustCompile(`(?m)^export RESTIC_PASSWORD=.*`).FindString(string(manual))+"; echo $RESTIC_PASSWORD")
 		labtest.Equal(t, "the note", c.Exec("n2", "env", "RESTIC_PASSWORD="+password, "restic", "--no-cache", "--no-lock", "-r", first.Repository, "dump", "latest", "/data/note"), "second-note")
+
+		t.Log("what the place loses is stored again")
+		c.Exec("n2", "sh", "-c", "rm $(ls -S "+first.Repository+"/data/*/* | head -1)")
+		whole := copyAfter(t, c, notes, time.Now())
+		prints(c, "notes", "md5sum <photo", c.Exec("n2", "env", "RESTIC_PASSWORD="+password, "sh", "-c", "restic --no-cache --no-lock -r "+whole.Repository+" dump latest /data/photo | md5sum"))
 	})
 
 	t.Run("a claim goes back to one of them, and old ones are deleted", func(t *testing.T) {

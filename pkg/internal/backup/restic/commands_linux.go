@@ -16,9 +16,13 @@ type Snapshot struct {
 	Bytes int64  `json:"bytes"`
 }
 
-// Prepare makes the repository if it is new.
+// Prepare makes the repository if it is new. Otherwise it has restic note which of its files are gone,
+// or each later snapshot would rely on those too.
 func (r *Repository) Prepare(ctx context.Context) error {
-	if _, err := r.store.Size(ctx, "config"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := r.store.Size(ctx, "config"); err == nil {
+		_, err = r.run(ctx, call{out: io.Discard, args: []string{"repair", "index"}})
+		return err
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// restic refuses to begin where a try that was cut short has left its key.
