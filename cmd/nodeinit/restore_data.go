@@ -40,11 +40,14 @@ func awaitMachines(cmd *cobra.Command, c *connection, ids []string) {
 	defer cancel()
 	began := time.Now()
 	_ = c.follow(ctx, cmd, func(status api.Status) string {
-		ready := func(id string) bool {
+		late := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 			return slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.ID == id && n.Ready })
-		}
-		if time.Since(began) < strangersTime || slices.ContainsFunc(ids, func(id string) bool { return !ready(id) }) {
+		})
+		switch {
+		case time.Since(began) < strangersTime:
 			return "the other machines to join"
+		case len(late) > 0:
+			return fmt.Sprintf("%d of the machines that answered before to be Ready, for up to %.0f minutes", len(late), returnTimeout.Minutes())
 		}
 		return ""
 	})

@@ -51,7 +51,7 @@ func TestARunningClusterFollowsItsSeed(t *testing.T) {
 	step("keys that restart nothing, with one node off and one joining later", func(t *testing.T, c *labtest.Cluster) {
 		labtest.Contains(t, "the seed as it was flashed", mustOperate(t, c, "apply", "--dry-run"), "no difference")
 		c.Off("n4")
-		c.WaitStatus("n4 is silent", func(api.Status) error { return labtest.Same(c.Node("n4").Has("NodeSilent"), true) })
+		c.WaitSilent("n4")
 		before := started(c, "n1", allUnits...)
 		said := apply(t, objects+"labels: {site: home}\ntaints: [old:PreferNoSchedule]\nreplaceAfter: 1h\nbackup: {every: 10s, keep: 1}\nloadBalancer: {addresses: 10.77.0.210}",
 			"users: [{name: guest, sudo: false, ssh_authorized_keys: ["+guest.Line+"]}]", "timezone: Asia/Tokyo", "ntp: {servers: [10.77.0.2]}",

@@ -95,7 +95,7 @@ func TestWithoutABucketCopiesGoToAnotherMachine(t *testing.T) {
 		labtest.Equal(t, "the place of a worker's copy", copyAfter(t, c, "default/data-diary-0", time.Now()).Place, "n1")
 		c.Kubectl("uncordon", "n1")
 		c.Off("n2")
-		waitSilent(c, "n2")
+		c.WaitSilent("n2")
 		_, err := c.TryNodeinit("volume", "restore", "default/data-diary-0", "--yes")
 		labtest.Fails(t, "a restore while its pod may run", err, "node remove n2")
 		c.Nodeinit("node", "remove", "n2", "--yes", "--force")

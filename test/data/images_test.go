@@ -110,7 +110,7 @@ func TestNodesGetImagesFromEachOther(t *testing.T) {
 		c := c.With(t)
 		c.Kubectl("delete", "pods", "--all")
 		c.Off("n3")
-		waitSilent(c, "n3")
+		c.WaitSilent("n3")
 		importImage(t, c, "offline.example.net/other:1", saying("other"))
 		c.Nodeinit("image", "remove", imported)
 		c.On(lab.SameAddress, "n3")

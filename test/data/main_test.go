@@ -77,10 +77,3 @@ func importImage(t *testing.T, c *labtest.Cluster, reference string, image v1.Im
 func waitEvent(c *labtest.Cluster, object, text string) {
 	c.Eventually("an event of "+object+" says "+text, func() error { return labtest.Holds(c.Kubectl("events", "--for", object), text) })
 }
-
-func waitSilent(c *labtest.Cluster, name string) {
-	c.WaitStatus(name+" is silent", func(s api.Status) error {
-		node, _ := s.Node(name)
-		return labtest.Same(node.Has("NodeSilent"), true)
-	})
-}

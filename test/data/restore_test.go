@@ -90,7 +90,7 @@ func TestOneFileBringsADatabaseBackOnFewerMachinesWithOtherNames(t *testing.T) {
 
 	t.Log("a backup without a machine that is off says what it lacks")
 	c.Off("n2")
-	waitSilent(c, "n2")
+	c.WaitSilent("n2")
 	_, err := c.TryNodeinit("backup", "-o", "partial")
 	labtest.Fails(t, "the backup", err, "It lacks the claim default/data-db-0: n2 does not answer")
 

@@ -44,10 +44,7 @@ func TestARemovedNodeStopsAndWipesOnlyWhenForced(t *testing.T) {
 
 	t.Log("a silent node's volumes are known, and named")
 	c.Cut("n2")
-	c.WaitStatus("n2 is silent", func(status api.Status) error {
-		node, _ := status.Node("n2")
-		return labtest.Same(node.Has("NodeSilent"), true)
-	})
+	c.WaitSilent("n2")
 	_, err := c.TryNodeinit("node", "reset", "n2", "--yes")
 	labtest.Fails(t, "a reset", err, "n2 has the local volumes of default/photos")
 	_, err = c.TryNodeinit("node", "remove", "n2")

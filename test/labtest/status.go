@@ -132,3 +132,12 @@ func (c *Cluster) WaitConsole(machine, text string) {
 		}
 	})
 }
+
+// WaitSilent waits until the leader has noticed that a node is gone.
+func (c *Cluster) WaitSilent(name string) {
+	c.t.Helper()
+	c.WaitStatus(name+" is silent", func(s api.Status) error {
+		node, _ := s.Node(name)
+		return Same(node.Has("NodeSilent"), true)
+	})
+}

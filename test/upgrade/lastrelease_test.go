@@ -144,6 +144,7 @@ func TestABackupOfTheLastReleaseRestoresAfterTheUpgrade(t *testing.T) {
 	c.Off("n2")
 	fresh := c.Add("1")[0]
 	c.WaitExec(fresh, "ctr -n k8s.io images ls -q | grep "+imported)
+	c.WaitSilent("n2")
 	c.Nodeinit("restore", "whole", "--yes", "--volumes-only")
 	c.Kubectl("patch", "deployment", "album", "--type=json", "-p", `[{"op": "remove", "path": "/spec/template/spec/nodeSelector"}]`)
 	c.WaitKubectl("cat", "exec", "deploy/album", "--", "cat", "/photos/index.html")
