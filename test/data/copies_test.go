@@ -52,7 +52,7 @@ func TestWithoutABucketCopiesGoToAnotherMachine(t *testing.T) {
 		labtest.Equal(t, "the note", c.Exec("n2", "env", "RESTIC_PASSWORD="+password, "restic", "--no-cache", "--no-lock", "-r", first.Repository, "dump", "latest", "/data/note"), "second-note")
 
 		t.Log("what the place loses is stored again")
-		c.Exec("n2", "sh", "-c", "rm $(ls -S "+first.Repository+"/data/*/* | head -1)")
+		c.Exec("n2", "sh", "-c", "rm $(ls -S "+first.Repository+"/data/*/* | head -1) && find "+first.Repository+"/data -type d -empty -delete")
 		whole := copyAfter(t, c, notes, time.Now())
 		prints(c, "notes", "md5sum <photo", c.Exec("n2", "env", "RESTIC_PASSWORD="+password, "sh", "-c", "restic --no-cache --no-lock -r "+whole.Repository+" dump latest /data/photo | md5sum"))
 	})
