@@ -87,6 +87,7 @@ func TestAClaimIsThinAndKeepsToItsSize(t *testing.T) {
 	t.Run("after a snapshot, what is changed in place does not count twice", func(t *testing.T) {
 		c := c.With(t)
 		notebook(c, "table", "100Mi", "")
+		c.WaitPod("table-0")
 		_, err := try(c, "table", write("rows", 80))
 		labtest.Must(t, err)
 		for i := range 2 {

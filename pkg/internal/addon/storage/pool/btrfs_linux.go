@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,7 +32,8 @@ const (
 	mountOptions = "noatime,nodatacow"
 )
 
-func run(ctx context.Context, program string, args ...string) (string, error) {
+// Run returns what a program has printed, or an error with its complaint.
+func Run(ctx context.Context, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
@@ -44,12 +46,12 @@ func run(ctx context.Context, program string, args ...string) (string, error) {
 }
 
 func btrfs(ctx context.Context, args ...string) error {
-	_, err := run(ctx, "btrfs", args...)
+	_, err := Run(ctx, "btrfs", args...)
 	return err
 }
 
 func format(ctx context.Context, path string, options ...string) error {
-	_, err := run(ctx, "mkfs.btrfs", append(options, "--quiet", "--label", label, path)...)
+	_, err := Run(ctx, "mkfs.btrfs", append(options, "--quiet", "--label", label, path)...)
 	return err
 }
 
@@ -85,7 +87,7 @@ func mount(ctx context.Context, source, dir, options string) (pool, error) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return pool{}, err
 		}
-		if _, err := run(ctx, "mount", "-t", "btrfs", "-o", options, source, dir); err != nil {
+		if _, err := Run(ctx, "mount", "-t", "btrfs", "-o", options, source, dir); err != nil {
 			return pool{}, err
 		}
 	}
@@ -133,11 +135,25 @@ func (*Set) Delete(ctx context.Context, path string) error {
 
 // recount starts the counting again. btrfs gives that up, and with it the limits, when it drops a large snapshot.
 func (p pool) recount(ctx context.Context) error {
-	flags, _ := filepath.Glob(filepath.Join("/sys/fs/btrfs/*/devices", filepath.Base(p.device))) // The pattern is sound.
-	for _, path := range flags {
-		if flag, _ := os.ReadFile(filepath.Join(filepath.Dir(filepath.Dir(path)), "qgroups/inconsistent")); strings.TrimSpace(string(flag)) == "1" {
-			return btrfs(ctx, "quota", "rescan", "--wait", p.dir)
-		}
+	if p.figure("qgroups/inconsistent") == 1 {
+		return btrfs(ctx, "quota", "rescan", "--wait", p.dir)
 	}
 	return nil
+}
+
+// figure returns one of the kernel's about the pool, or zero.
+func (p pool) figure(name string) (value int64) {
+	devices, _ := filepath.Glob(filepath.Join("/sys/fs/btrfs/*/devices", filepath.Base(p.device))) // The pattern is sound.
+	for _, path := range devices {
+		text, _ := os.ReadFile(filepath.Join(filepath.Dir(filepath.Dir(path)), name))
+		value, _ = strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	}
+	return value
+}
+
+// space counts what is written and still in memory as used. statfs does not, and with much memory a pool would be full before it showed.
+func (p pool) space() (Space, error) {
+	space, err := Measure(p.dir)
+	space.Free = max(0, space.Free-p.figure("allocation/data/bytes_may_use")-p.figure("allocation/data/bytes_reserved"))
+	return space, err
 }

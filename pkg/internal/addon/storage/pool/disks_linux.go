@@ -20,7 +20,7 @@ import (
 )
 
 func listDevices(ctx context.Context) ([]device, error) {
-	text, err := run(ctx, "lsblk", "--json", "--bytes", "--paths", "--tree", "--output", "NAME,TYPE,SERIAL,WWN,MODEL,SIZE,LABEL,UUID,FSTYPE,MOUNTPOINTS")
+	text, err := Run(ctx, "lsblk", "--json", "--bytes", "--paths", "--tree", "--output", "NAME,TYPE,SERIAL,WWN,MODEL,SIZE,LABEL,UUID,FSTYPE,MOUNTPOINTS")
 	var listing struct{ BlockDevices []device }
 	if err == nil {
 		err = json.Unmarshal([]byte(cmp.Or(text, "{}")), &listing)
@@ -31,7 +31,7 @@ func listDevices(ctx context.Context) ([]device, error) {
 // probe reads the disk itself, since what udev has told lsblk may be from before it was last written.
 func probe(ctx context.Context, d device) (device, error) {
 	const nothingFound = 2
-	text, err := run(ctx, "blkid", "--probe", "--output", "export", d.Name)
+	text, err := Run(ctx, "blkid", "--probe", "--output", "export", d.Name)
 	if failed, exited := errors.AsType[*exec.ExitError](err); exited && failed.ExitCode() == nothingFound {
 		err = nil
 	}
@@ -173,7 +173,7 @@ func (s *Set) Format(ctx context.Context, handle string, dryRun bool) (descripti
 		if dryRun {
 			return description, nil
 		}
-		if _, err = run(ctx, "wipefs", "--all", disk.Name); err == nil {
+		if _, err = Run(ctx, "wipefs", "--all", disk.Name); err == nil {
 			err = format(ctx, disk.Name, "--force")
 		}
 		s.orders.Update(func(n *int) { *n++ })

@@ -60,7 +60,7 @@ func (s *Set) mountFile(ctx context.Context) (pool, error) {
 	dir := filepath.Join(s.Dir, DataPartition)
 	p, mounted := mountedAt(dir)
 	if !mounted {
-		loop, err := attachLoop(s.File)
+		loop, err := AttachLoop(s.File)
 		if err != nil {
 			return p, err
 		}
@@ -72,7 +72,7 @@ func (s *Set) mountFile(ctx context.Context) (pool, error) {
 	}
 	// This keeps fstrim from making holes, on a machine that may write there.
 	_ = os.WriteFile(filepath.Join("/sys/block", filepath.Base(p.device), "queue/discard_max_bytes"), []byte("0"), 0)
-	if followFile(p.device) == nil { // The last run may have ended between the steps of a change in size.
+	if FollowFile(p.device) == nil { // The last run may have ended between the steps of a change in size.
 		_ = btrfs(ctx, "filesystem", "resize", "max", p.dir)
 	}
 	return p, nil
@@ -83,7 +83,7 @@ func (s *Set) grow(ctx context.Context, p pool, size int64) error {
 	if err := allocate(s.File, size); err != nil {
 		return err
 	}
-	if err := followFile(p.device); err != nil {
+	if err := FollowFile(p.device); err != nil {
 		return err
 	}
 	return btrfs(ctx, "filesystem", "resize", strconv.FormatInt(size, 10), p.dir)
@@ -99,7 +99,7 @@ func (s *Set) shrink(ctx context.Context, p pool, size int64) error {
 	if err := os.Truncate(s.File, size); err != nil {
 		return err
 	}
-	return followFile(p.device)
+	return FollowFile(p.device)
 }
 
 // fit takes one step towards the size that the file should have, and returns how soon the next is due.
@@ -110,7 +110,7 @@ func (s *Set) fit(ctx context.Context) time.Duration {
 	if !mounted || p.readOnly() {
 		return checkPeriod
 	}
-	inside, err := Measure(p.dir)
+	inside, err := p.space()
 	partition, partitionErr := Measure(s.File)
 	if errors.Join(err, partitionErr) != nil {
 		return checkPeriod
@@ -131,7 +131,7 @@ func (s *Set) fit(ctx context.Context) time.Duration {
 		return checkPeriod
 	}
 	// btrfs counts some of the new room as used, which is no burst.
-	if inside, err = Measure(p.dir); err == nil {
+	if inside, err = p.space(); err == nil {
 		s.filling.used, s.filling.at = inside.Size-inside.Free, time.Now()
 	}
 	return 0

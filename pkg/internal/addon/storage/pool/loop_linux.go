@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// attachLoop gives a file a loop device, which is freed once it is closed and nothing has it mounted.
-func attachLoop(path string) (*os.File, error) {
+// AttachLoop gives a file a loop device, which is freed once it is closed and nothing has it mounted.
+func AttachLoop(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -38,8 +38,8 @@ func attachLoop(path string) (*os.File, error) {
 	return nil, fmt.Errorf("take a loop device: %w", failure)
 }
 
-// followFile has a loop device take its file's new size.
-func followFile(name string) error {
+// FollowFile has a loop device take its file's new size.
+func FollowFile(name string) error {
 	device, err := os.OpenFile(name, os.O_RDONLY, 0)
 	if err != nil {
 		return err

@@ -69,7 +69,7 @@ func (s *Set) Snapshot(ctx context.Context, path string) (Work, error) {
 	if !mounted {
 		return Work{}, errors.New("its disk is missing")
 	}
-	if nested, err := run(ctx, "btrfs", "subvolume", "list", "-o", path); err != nil {
+	if nested, err := Run(ctx, "btrfs", "subvolume", "list", "-o", path); err != nil {
 		return Work{}, err
 	} else if first, _, _ := strings.Cut(nested, "\n"); first != "" {
 		return Work{}, fmt.Errorf("a pod has made a btrfs subvolume in it, which a snapshot would leave out: %s", first)
@@ -83,7 +83,7 @@ func (s *Set) Snapshot(ctx context.Context, path string) (Work, error) {
 	}
 	w, began := Work{Dir: dir, pool: p}, time.Now()
 	if err = btrfs(ctx, "subvolume", "snapshot", path, w.Data()); err == nil {
-		err = markRacy(ctx, w.Data(), began.Add(-racyTime))
+		err = MarkRacy(ctx, w.Data(), began)
 	}
 	if err != nil {
 		return Work{}, errors.Join(err, w.Discard(ctx))
@@ -91,15 +91,15 @@ func (s *Set) Snapshot(ctx context.Context, path string) (Work, error) {
 	return w, nil
 }
 
-// markRacy changes the ctime of the files that were being written. Such a file can have its last write's times in this
+// MarkRacy changes the ctime of the files that were being written when a snapshot was taken. Such a file can have its last write's times in this
 // snapshot, and that write's data only in the next. An incremental backup would then take it for unchanged.
-func markRacy(ctx context.Context, root string, since time.Time) error {
+func MarkRacy(ctx context.Context, root string, taken time.Time) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return errors.Join(err, ctx.Err())
 		}
 		info, err := entry.Info()
-		if err == nil && ChangedAt(info).After(since) {
+		if err == nil && ChangedAt(info).After(taken.Add(-racyTime)) {
 			err = os.Chtimes(path, time.Now(), time.Time{})
 		}
 		return err
