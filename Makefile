@@ -30,7 +30,7 @@ race = -race -tags netgo,osusergo
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-config test-keys test-apps test-edge test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-edge test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -77,7 +77,7 @@ test-e2e: build image-raw
 	$(suite) -tags faults -timeout 30m -run '$(telling_faults)' ./test/faults/...
 
 test-all:
-	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-config test-keys test-apps test-edge test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
+	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-edge test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
 
 # FOCUS is a regular expression that chooses tests by name.
 test-conformance: build image-raw
@@ -94,7 +94,13 @@ test-defaults: build image-raw
 test-data: build image-raw
 	scripts/install.sh image lab test qemu apps
 	scripts/as-root.sh test/debian/postgres.sh '$(CACHE)/work/postgres'
-	$(postgres) $(suite) -tags e2e -timeout 60m ./test/data/...
+	$(postgres) $(suite) -tags e2e -timeout 60m -skip Mirrored ./test/data/...
+
+test-mirror: build image-raw
+	scripts/install.sh image lab test qemu apps
+	scripts/as-root.sh test/debian/postgres.sh '$(CACHE)/work/postgres'
+	test/upgrade/releases.sh dist/upgrade b
+	$(postgres) NODEINIT_RELEASES='$(CURDIR)/dist/upgrade' $(suite) -tags e2e -timeout 120m -run Mirrored ./test/data/...
 
 test-config: build image-raw
 	scripts/install.sh lab test qemu

@@ -56,7 +56,7 @@ locals {
   ]
 
   # Unpacked for a few of their files, not installed.
-  part_packages = ["busybox-static", "catatonit"]
+  part_packages = ["busybox-static", "catatonit", "drbd-utils"]
 
   tool_packages = [
     "cpio", "cryptsetup-bin", "dosfstools", "e2fsprogs", "erofs-utils", "fdisk", "grub-common",

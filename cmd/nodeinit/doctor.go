@@ -52,9 +52,10 @@ broken one, another token or no DHCP lease. It exits with 1 if it finds anything
 
 // diagnosis is the output of `doctor --json`. Scripts depend on its names.
 type diagnosis struct {
-	Nodes    int       `json:"nodes"`
-	Ready    int       `json:"ready"`
-	Findings []finding `json:"findings"`
+	Nodes    int          `json:"nodes"`
+	Ready    int          `json:"ready"`
+	Findings []finding    `json:"findings"`
+	Mirrors  []api.Mirror `json:"mirrors,omitempty"`
 }
 
 type finding struct {
@@ -92,7 +93,7 @@ func examine(ctx context.Context, cluster string, survey api.Survey) diagnosis {
 }
 
 func diagnose(cluster string, survey api.Survey, vipErr error) diagnosis {
-	d := diagnosis{Nodes: len(survey.Nodes), Findings: []finding{}}
+	d := diagnosis{Nodes: len(survey.Nodes), Findings: []finding{}, Mirrors: survey.Mirrors}
 	add := func(node api.Node, c api.Condition) {
 		d.Findings = append(d.Findings, finding{Node: node.Name, Address: node.Address, Condition: c, Verified: true})
 	}
@@ -127,7 +128,7 @@ func diagnose(cluster string, survey api.Survey, vipErr error) diagnosis {
 }
 
 func (d diagnosis) String() string {
-	text := fmt.Sprintf("%d of %d nodes are ready.\n", d.Ready, d.Nodes)
+	text := fmt.Sprintf("%d of %d nodes are ready.\n", d.Ready, d.Nodes) + formatMirrors(d.Mirrors)
 	for _, f := range d.Findings {
 		text += formatCondition(f.subject(), f.Condition)
 	}

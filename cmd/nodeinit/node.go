@@ -88,7 +88,7 @@ func newNodeOrderCommand(action api.NodeAction, short, consequences string) *cob
 	where.addFlags(cmd)
 	consent.addFlags(cmd)
 	cmd.Flags().BoolVar(&order.NoDrain, "no-drain", false, "skip the drain, and nothing else")
-	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, let the only voter go down, and reset a node that has volumes")
+	cmd.Flags().BoolVar(&order.Force, "force", false, "skip the drain, let the only voter or the last good copy of a mirrored volume go down, and reset a node that has volumes")
 	return cmd
 }
 

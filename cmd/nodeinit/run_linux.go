@@ -26,6 +26,7 @@ func newUnitCommands() []*cobra.Command {
 		newUnitCommand("etcd", "Run the node's etcd member", func(cmd *cobra.Command) error { return node.RunEtcd(cmd.Context()) }),
 		newUnitCommand("note-pods", "Note what stop-pods needs to know", func(cmd *cobra.Command) error { return node.NotePods(cmd.Context()) }),
 		newUnitCommand("stop-pods", "Stop the node's pods before a shutdown", func(cmd *cobra.Command) error { return node.StopPods(cmd.Context()) }),
+		newUnitCommand("stop-mirrors", "Close the mirrored volumes before a shutdown", func(cmd *cobra.Command) error { return node.StopMirrors(cmd.Context()) }),
 		addons,
 		cache,
 	}
@@ -35,7 +36,7 @@ func newUnitCommand(name, short string, run func(*cobra.Command) error) *cobra.C
 	return &cobra.Command{
 		Use:     name,
 		Short:   short + " (started by systemd on a node)",
-		Example: "  nodeinit logs NODE " + strings.NewReplacer("run", "nodeinit", "note-pods", "kubelet", "stop-pods", "nodeinit-pods").Replace(name) + "    # shows what it says",
+		Example: "  nodeinit logs NODE " + strings.NewReplacer("run", "nodeinit", "note-pods", "kubelet", "stop-pods", "nodeinit-pods", "stop-mirrors", "nodeinit-mirrors").Replace(name) + "    # shows what it says",
 		Args:    cobra.NoArgs,
 		Hidden:  true,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd) },

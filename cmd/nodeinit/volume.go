@@ -24,8 +24,9 @@ import (
 const volumeListTimeout = 2 * time.Minute
 
 func newVolumeCommand() *cobra.Command {
-	return newGroupCommand("volume", "List local volumes, copy them, and bring them back",
-		newVolumeListCommand(), newVolumeRestoreCommand(), newVolumeExportCommand(), newVolumeDiscardCommand(), newVolumeAcceptCommand(), newVolumeFormatCommand())
+	return newGroupCommand("volume", "List volumes, copy them, mirror them, and bring them back",
+		newVolumeListCommand(), newVolumeRestoreCommand(), newVolumeExportCommand(), newVolumeDiscardCommand(), newVolumeAcceptCommand(), newVolumeFormatCommand(),
+		newVolumeMirrorCommand(), newVolumePromoteCommand())
 }
 
 // volumes asks every node, and names those that do not answer. A claim's latest data comes first.
@@ -54,17 +55,35 @@ func (c *connection) volumes(cmd *cobra.Command) ([]api.Volume, error) {
 		}
 		for _, v := range found[i] {
 			v.Node, v.Claim = node.Name, v.Spec.String() // A node speaks only for itself.
+			if m, own := mirrorOf(c.status.Mirrors, v); m.State != "" {
+				v.Mirror, v.Outdated = m.Summary(), !own.Current
+			}
 			all = append(all, v)
 		}
 	}
+	return sortVolumes(all), nil
+}
+
+// sortVolumes puts the best copy of a mirrored volume in the place of the first. One that was off may have been deleted last.
+func sortVolumes(all []api.Volume) []api.Volume {
 	slices.SortStableFunc(all, func(a, b api.Volume) int {
 		return cmp.Or(cmp.Compare(a.Claim, b.Claim), cmp.Compare(a.KeptSeconds, b.KeptSeconds), b.DeletedAt.Compare(a.DeletedAt))
 	})
-	return all, nil
+	for i := range all {
+		for j := i + 1; j < len(all) && all[j].Claim == all[i].Claim; j++ {
+			if handle, _, mirrored := strings.Cut(all[i].Folder, "~"); mirrored && strings.HasPrefix(all[j].Folder, handle+"~") && all[j].Freshness > all[i].Freshness {
+				all[i], all[j] = all[j], all[i]
+			}
+		}
+	}
+	return all
 }
 
 // volumeID tells apart the data that one claim has had.
 func volumeID(v api.Volume) string {
+	if _, own, isCopy := strings.Cut(v.Folder, "~"); isCopy && strings.HasPrefix(v.Folder, "mirror-") {
+		return v.Node + ":mirror-" + own
+	}
 	if strings.HasPrefix(v.Folder, "pvc-") && !strings.Contains(v.Folder, ".aside-") {
 		return fmt.Sprintf("%s:%.12s", v.Node, v.Folder)
 	}
@@ -75,7 +94,7 @@ func volumeID(v api.Volume) string {
 func escaped(text string) string { return strings.Trim(strconv.Quote(text), `"`) }
 
 func writeVolumes(out io.Writer, volumes []api.Volume) error {
-	rows := [][]string{{"CLAIM", "NODE", "STATE", "SIZE", "LIMIT", "DELETED", "ID"}}
+	rows := [][]string{{"CLAIM", "NODE", "STATE", "SIZE", "LIMIT", "DELETED", "ID", "MIRROR"}}
 	for _, v := range volumes {
 		size, limit, deleted := "-", "-", "-"
 		if v.State != api.VolumeOffline {
@@ -87,7 +106,15 @@ func writeVolumes(out io.Writer, volumes []api.Volume) error {
 		if v.State == api.VolumeDeleted {
 			deleted = formatTaken(v.DeletedAt)
 		}
-		rows = append(rows, []string{escaped(cmp.Or(v.Claim, "-")), v.Node, escaped(string(v.State)), size, limit, deleted, escaped(volumeID(v))})
+		if v.Outdated {
+			v.Mirror += " (this copy is outdated)"
+		}
+		rows = append(rows, []string{escaped(cmp.Or(v.Claim, "-")), v.Node, escaped(string(v.State)), size, limit, deleted, escaped(volumeID(v)), escaped(cmp.Or(v.Mirror, "-"))})
+	}
+	if !slices.ContainsFunc(volumes, func(v api.Volume) bool { return v.Mirror != "" }) {
+		for i, row := range rows {
+			rows[i] = row[:len(row)-1]
+		}
 	}
 	return writeTable(out, rows)
 }
@@ -150,7 +177,7 @@ func chooseVolume(cmd *cobra.Command, where target, name string, states ...api.V
 }
 
 func showChoice(cmd *cobra.Command, all []api.Volume) error {
-	if len(all) == 1 {
+	if len(all) == 1 || len(all) == 2 && all[0].Mirror != "" && all[1].Mirror != "" {
 		return nil
 	}
 	cmd.PrintErrln("The first of these is taken. For another, give its ID instead of the claim's name.")

@@ -29,3 +29,14 @@ func TestAVolumeIsFoundByItsClaimOrItsID(t *testing.T) {
 		t.Errorf("the table is %q: %v", &table, err)
 	}
 }
+
+func TestTheBetterCopyOfADeletedMirrorIsTakenThoughItWasDeletedFirst(t *testing.T) {
+	all := sortVolumes([]api.Volume{
+		{Claim: "shop/db", Folder: "mirror-x~good", KeptSeconds: 900, Freshness: 15},
+		{Claim: "shop/db", Folder: "mirror-x~stale", KeptSeconds: 5, Freshness: 11},
+		{Claim: "shop/db", Folder: "mirror-older~1", KeptSeconds: 9000, Freshness: 99},
+	})
+	if all[0].Folder != "mirror-x~good" || all[1].Folder != "mirror-x~stale" {
+		t.Errorf("got %+v", all)
+	}
+}

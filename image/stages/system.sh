@@ -70,6 +70,14 @@ add_kernel_modules() {
 	tool depmod --basedir . "$(basename usr/lib/modules/*)"
 }
 
+# The package would load the module at each boot, and most of it is for a later DRBD than the kernel's.
+add_drbd_tools() {
+	local parts=$WORK/base-$ARCH/parts
+	install "$parts/usr/lib/drbd/drbdsetup-84" usr/sbin/drbdsetup
+	install -t usr/sbin "$parts/usr/sbin/drbdmeta"
+	install -Dm644 -t usr/share/doc/drbd-utils "$parts/usr/share/doc/drbd-utils/copyright"
+}
+
 # Only the Pis' Wi-Fi chips, and the table of the channels that each country allows.
 add_wifi_firmware() {
 	local parts=$WORK/base-$ARCH/parts image=$PWD
@@ -93,6 +101,7 @@ make_system() (
 	link_writable_folders
 	mask_units
 	add_kernel_modules
+	add_drbd_tools
 	add_wifi_firmware
 )
 

@@ -24,6 +24,8 @@ type Status struct {
 	Rotation *Rotation `json:"rotation,omitempty"`
 	// Uncopied is the data that would be lost with its machine. It is empty without a leader.
 	Uncopied []Uncopied `json:"uncopied,omitempty"`
+	// Mirrors is empty without a leader.
+	Mirrors []Mirror `json:"mirrors,omitempty"`
 }
 
 // VIP is the cluster's virtual address, and the name of the node that answers for it.

@@ -34,7 +34,7 @@ const (
 // Claim is what it takes to make a PersistentVolumeClaim again.
 type Claim = cluster.Claim
 
-// Volume is the data of a local volume.
+// Volume is the data of a local volume, or one copy of a mirrored one.
 type Volume struct {
 	// Claim is NAMESPACE/NAME. It is empty for a folder that never had one.
 	Claim  string      `json:"claim"`
@@ -46,6 +46,11 @@ type Volume struct {
 	Limit int64 `json:"limit,omitempty"`
 	// Disk is "data" for the data partition, or the UUID of a second disk. It is empty for a plain folder.
 	Disk string `json:"disk,omitempty"`
+	// Mirror is the Summary of the mirrored volume that it is a copy of, and Outdated whether it lacks writes. Only `volume list` sets them.
+	Mirror   string `json:"mirror,omitempty"`
+	Outdated bool   `json:"outdated,omitempty"`
+	// Freshness is higher for the better of a mirrored volume's copies.
+	Freshness int64 `json:"freshness,omitempty"`
 	// DeletedAt is by the node's clock, and KeptSeconds is how long the node has run since.
 	DeletedAt   time.Time `json:"deletedAt,omitzero"`
 	KeptSeconds int64     `json:"keptSeconds,omitempty"`
@@ -56,6 +61,8 @@ type Volume struct {
 type RestoreOrder struct {
 	Volume Volume `json:"volume"`
 	DryRun bool   `json:"dryRun,omitempty"`
+	// Mirror gives the claim a mirrored volume, made of the local one that it has.
+	Mirror bool `json:"mirror,omitempty"`
 	// Replaces must be what a dry run has answered.
 	Replaces string `json:"replaces,omitempty"`
 }

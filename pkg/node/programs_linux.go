@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/edge/cache"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
@@ -44,4 +45,10 @@ func NotePods(ctx context.Context) error { return podstop.Note(ctx) }
 func StopPods(ctx context.Context) error {
 	logToJournal()
 	return podstop.Stop(ctx, component.ContainerdSocket, podstop.ShutdownGrace)
+}
+
+// StopMirrors runs after the pods have stopped.
+func StopMirrors(ctx context.Context) error {
+	logToJournal()
+	return mirror.Stop(ctx)
 }

@@ -6,7 +6,9 @@ import (
 	"net/netip"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/apply/follower"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup"
@@ -100,6 +102,7 @@ type daemon struct {
 	dataChecked      watch.Value[bool]
 	serviceAddresses watch.Value[[]netip.Addr]
 	strangers        watch.Value[[]netip.Addr]
+	describers       atomic.Pointer[[]func(*api.Status)]
 }
 
 // statusOutputs returns the parts that say how the node is doing. They need neither a seed nor an address.
@@ -113,7 +116,7 @@ func (d *daemon) statusOutputs() []runner {
 		&notice.StatusFile{Notice: &current, Store: notice.StoreOnBootDisk},
 		&notice.Distress{Notice: &current, Cluster: &d.clusterName},
 		&metrics.Server{
-			Version: d.version, Board: &d.board, Self: d.self, Assignment: &d.assignment, Contact: &d.contact,
+			Version: d.version, Board: &d.board, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Describers: &d.describers,
 			DiskSpace: func() (uint64, uint64, error) { return host.DiskSpace(string(home)) },
 		},
 	}
@@ -173,6 +176,7 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 			return nil, err
 		}
 		parts = append(parts, more...)
+		d.describers.Store(&server.Describe)
 	}
 	if d.follower != nil {
 		d.follower.Connect(follower.Link{Leader: follower.Remote{Client: d.client}, Checks: d.checks, Slowness: d.slowness})

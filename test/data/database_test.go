@@ -17,8 +17,13 @@ import (
 
 // startDatabase runs PostgreSQL from an imported image, on a node that it is not tied to. Its data is at the top of its claim.
 func startDatabase(c *labtest.Cluster, node string) {
-	c.ImportPostgres()
 	c.Kubectl(append([]string{"cordon"}, c.Nodes(node)...)...)
+	startDatabaseOf(c, "local-path")
+	c.Kubectl(append([]string{"uncordon"}, c.Nodes(node)...)...)
+}
+
+func startDatabaseOf(c *labtest.Cluster, class string) {
+	c.ImportPostgres()
 	c.Apply(fmt.Sprintf(`
 apiVersion: v1
 kind: Service
@@ -30,7 +35,7 @@ kind: StatefulSet
 metadata: {name: db, namespace: default}
 spec:
   selector: {matchLabels: {app: db}}
-  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}}]
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: %[2]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}}]
   template:
     metadata: {labels: {app: db}}
     spec:
@@ -42,12 +47,11 @@ spec:
           volumeMounts: [{name: data, mountPath: /data}]
           env: [{name: PATH, value: "/bin:/usr/lib/postgresql/17/bin"}, {name: PGDATA, value: /data}]
           command: [sh, -ec, "test -e /data/PG_VERSION || { initdb --locale=C --data-checksums; echo host all all all trust >>/data/pg_hba.conf; }; exec postgres -k /tmp -h 0.0.0.0 -c max_wal_size=64MB"]
-`, labtest.PostgresImage))
+`, labtest.PostgresImage, class))
 	c.Eventually("the database takes a table", func() error {
 		_, err := query(c, "create table if not exists ledger (n int primary key, filler text)")
 		return err
 	})
-	c.Kubectl(append([]string{"uncordon"}, c.Nodes(node)...)...)
 }
 
 func connect(ctx context.Context, c *labtest.Cluster) (*pgconn.PgConn, error) {

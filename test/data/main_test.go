@@ -19,20 +19,24 @@ import (
 
 // notebook runs a StatefulSet whose pod, NAME-0, works in the claim data-NAME-0. Its pod's spec takes further keys.
 func notebook(c *labtest.Cluster, name, size, more string) {
+	notebookOf(c, "local-path", name, size, more)
+}
+
+func notebookOf(c *labtest.Cluster, class, name, size, more string) {
 	c.Apply(fmt.Sprintf(`
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: %[1]s, namespace: default}
 spec:
   selector: {matchLabels: {app: %[1]s}}
-  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: %[2]s}}}}]
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: %[5]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: %[2]s}}}}]
   template:
     metadata: {labels: {app: %[1]s}}
     spec:
       terminationGracePeriodSeconds: 0
       containers: [{name: main, image: %[3]s, command: [sleep, inf], workingDir: /data, volumeMounts: [{name: data, mountPath: /data}]}]
       %[4]s
-`, name, size, labtest.Toolbox, more))
+`, name, size, labtest.Toolbox, more, class))
 }
 
 func on(node string) string { return "nodeSelector: {kubernetes.io/hostname: " + node + "}" }

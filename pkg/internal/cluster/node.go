@@ -30,6 +30,7 @@ const (
 	MetricsPort       = 9748
 	MetricsAPIPort    = 9749
 	MetricsServerPort = 9750 // loopback only
+	MirrorPort        = 9800 // and the next 199, one for each mirrored volume
 )
 
 // PoolFile holds the volumes that are on the data partition.

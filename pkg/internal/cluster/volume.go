@@ -29,3 +29,26 @@ type Witness struct {
 	// Sealed is by the leader, so that a holder of the worker token cannot make one up.
 	Sealed []byte `json:"sealed"`
 }
+
+// MirrorPrefix begins the folder of each copy of a mirrored volume.
+const MirrorPrefix = "mirror-"
+
+// Duties are what a node does for mirrored volumes, as far as it bears on taking the node down.
+type Duties struct {
+	// LastCopy is a claim of which it has the only good copy, if there is one. That is Passing while the other catches up.
+	LastCopy string
+	Passing  bool
+	// Partners have the other copies.
+	Partners []NodeID
+}
+
+// Obstacle is empty if the node could go down.
+func (d Duties) Obstacle(node string) string {
+	switch {
+	case d.LastCopy == "":
+		return ""
+	case d.Passing:
+		return node + " has the only good copy of " + d.LastCopy + " until the other has caught up"
+	}
+	return node + " has the only good copy of " + d.LastCopy + "; `nodeinit doctor` says what the other lacks, and --force goes on without it"
+}

@@ -14,6 +14,22 @@ func ToleratesSilence(t corev1.Toleration) bool {
 	return t.ToleratesTaint(logr.Discard(), &corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}, false)
 }
 
+// DefaultToleration is the seconds that the API server gives a pod that names none.
+const DefaultToleration = 300
+
+// AsksToStay reports whether a pod says itself how long it stays on a node that does not answer.
+func AsksToStay(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return ToleratesSilence(t) && (t.TolerationSeconds == nil || *t.TolerationSeconds != DefaultToleration)
+	})
+}
+
+// HoldsData is true of a volume that a second pod would lack, or write to as well, and of any kind that is not known to be safe.
+func HoldsData(v corev1.Volume) bool {
+	ofThePod := v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.EmptyDir != nil || v.Image != nil
+	return !ofThePod && (v.NFS == nil || !v.NFS.ReadOnly)
+}
+
 // lacksResource is true of a node that has too little of something that a pod asks for, such as a device.
 func lacksResource(node corev1.Node, pod corev1.Pod) bool {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {

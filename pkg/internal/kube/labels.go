@@ -5,3 +5,6 @@ const IDLabel = "nodeinit.internal/id"
 
 // NativeLabel is "true" on those too, for selectors that need a value.
 const NativeLabel = "nodeinit.internal/native"
+
+// MirroredLabel is on each PersistentVolume that has two copies.
+const MirroredLabel = "nodeinit.internal/mirrored"

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	scheduling "k8s.io/component-helpers/storage/volume"
 )
 
 // createUnlessThere leaves an object of that name as it is.
@@ -166,6 +167,13 @@ func (c *Client) NoteSize(ctx context.Context, claim corev1.ObjectReference, vol
 		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"capacity":{"storage":%q}}}`, claim.UID, size.String())
 		_, err = c.core("persistentvolumeclaims", claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, options, "status")
 	}
+	return err
+}
+
+// Reschedule has the scheduler choose a node for a claim again.
+func (c *Client) Reschedule(ctx context.Context, claim corev1.ObjectReference) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:null}}}`, claim.UID, scheduling.AnnSelectedNode)
+	_, err := c.core("persistentvolumeclaims", claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }
 

@@ -60,6 +60,8 @@ type Hooks struct {
 	Duty func(context.Context, *Term) error
 	// CheckRelease refuses an upgrade or a rollback to a release that would strand something of the add-on's.
 	CheckRelease func(context.Context, *Term, cluster.Release) error
+	// Duties says, by node, what stands against taking it down. Only one add-on has it.
+	Duties func(context.Context, *Term) map[cluster.NodeID]cluster.Duties
 	// Remove carries out `node remove` for a kind of node that only the add-on knows, if the order names one.
 	Remove func(context.Context, *Term, wire.NodeOrder) (handled bool, err error)
 }

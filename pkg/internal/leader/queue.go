@@ -40,9 +40,16 @@ func (l *Leader) runQueue(ctx context.Context, t *Term) error {
 		}
 		forOrders, forUpgrade := t.drainAndUncordon(ctx, &session, current)
 
-		orders := nodeop.Next(queue, nodeop.View{Nodes: t.queueNodes(ctx, current), Chores: forOrders, InStage: clock.read(queue)})
+		var duties map[cluster.NodeID]cluster.Duties
+		for _, hooks := range l.Hooks {
+			if hooks.Duties != nil && len(queue)+len(state.Upgrades) > 0 {
+				duties = hooks.Duties(ctx, t)
+			}
+		}
+
+		orders := nodeop.Next(queue, nodeop.View{Nodes: t.queueNodes(ctx, current), Duties: duties, Chores: forOrders, InStage: clock.read(queue)})
 		view := l.rolloutView(ctx, t, current)
-		view.Chores, view.Backup, view.BackupErr, view.Busy = forUpgrade, backup, backupErr, orders.Busy
+		view.Chores, view.Duties, view.Backup, view.BackupErr, view.Busy = forUpgrade, duties, backup, backupErr, orders.Busy
 		upgrade := rollout.Next(state, view)
 		t.ordersWaiting.Set(orders.Waiting)
 		t.rolloutWaiting.Set(upgrade.Waiting)

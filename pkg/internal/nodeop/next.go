@@ -89,6 +89,8 @@ func begin(op *Op, n Node, q Queue, v View) (waiting string) {
 	switch err := check(*op, q, v); {
 	case err != nil:
 		op.fail(err.Error())
+	case op.awaitsCopy(v):
+		return awaitCopy(op, n, v)
 	case op.NoDrain || !n.Live:
 		op.goDown(n)
 	default:
@@ -103,6 +105,8 @@ func drain(op *Op, n Node, q Queue, v View) (waiting string) {
 	switch err := check(*op, q, v); {
 	case err != nil:
 		op.fail(err.Error())
+	case op.awaitsCopy(v):
+		return awaitCopy(op, n, v)
 	case !n.Live || tried && obstacle == nil: // Pods on a silent node never finish stopping.
 		op.goDown(n)
 	case tried && v.InStage[op.ID] > DrainTimeout:
@@ -110,6 +114,18 @@ func drain(op *Op, n Node, q Queue, v View) (waiting string) {
 	case tried:
 		return obstacle.Error()
 	}
+	return ""
+}
+
+func (op Op) awaitsCopy(v View) bool { return !op.Force && v.Duties[op.Node].LastCopy != "" }
+
+// awaitCopy waits only for a copy that is on its way.
+func awaitCopy(op *Op, n Node, v View) (waiting string) {
+	duties := v.Duties[n.ID]
+	if duties.Passing && v.InStage[op.ID] <= waitTimeout {
+		return duties.Obstacle(n.Name)
+	}
+	op.fail(duties.Obstacle(n.Name))
 	return ""
 }
 

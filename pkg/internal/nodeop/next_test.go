@@ -159,3 +159,22 @@ func TestAKindFromALaterReleaseRemovesNoNode(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastGoodCopyOfAVolumeStaysUp(t *testing.T) {
+	for _, kind := range []Kind{Reboot, Shutdown, Rename, Remove, Reset} {
+		v := View{Nodes: nodes("a B"), Duties: map[cluster.NodeID]cluster.Duties{"a": {LastCopy: "shop/db"}}}
+		q := Queue{}.Add(Op{ID: 1, Node: "a", Kind: kind})
+		if failure := expect(t, Next(q, v), "a:failed")[0].Failure; !strings.Contains(failure, "only good copy of shop/db") {
+			t.Errorf("%s fails with %q", kind, failure)
+		}
+		expect(t, Next(Queue{}.Add(Op{ID: 1, Node: "a", Kind: kind, Force: true, NoDrain: true}), v), "a:down")
+
+		v.Duties["a"] = cluster.Duties{LastCopy: "shop/db", Passing: true}
+		q = expect(t, Next(q, v), "a:waiting")
+		q = expect(t, Next(q, View{Nodes: v.Nodes}), "a:draining")
+		v.Chores = map[int64]error{1: nil}
+		expect(t, Next(q, v), "a:draining") // The other copy has fallen behind during the drain.
+		v.Duties = nil
+		expect(t, Next(q, v), "a:down")
+	}
+}

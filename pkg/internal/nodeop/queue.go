@@ -55,7 +55,7 @@ type Op struct {
 	Stage Stage          `json:"stage"`
 	// NoDrain leaves the pods to be stopped by the machine itself.
 	NoDrain bool `json:"noDrain,omitempty"`
-	// Force lets the only voter reboot, and a reset wipe volumes.
+	// Force lets the only voter reboot, a reset wipe volumes, and the last good copy of a mirrored volume go down.
 	Force bool `json:"force,omitempty"`
 	// EndBoot is the boot that a reboot ends, so that it is followed once.
 	EndBoot string `json:"endBoot,omitempty"`
@@ -170,7 +170,8 @@ type Node struct {
 
 // View is the leader's snapshot.
 type View struct {
-	Nodes []Node
+	Nodes  []Node
+	Duties map[cluster.NodeID]cluster.Duties
 	// Chores holds, by Op, what came of the leader's try at draining or uncordoning: nil if it is done.
 	Chores map[int64]error
 	// InStage holds, by Op, how long this leader has seen it in its stage. Stored times would follow clocks that jump.

@@ -11,3 +11,10 @@ const (
 	RouteRestoreVolume = "/v1/volumes/restore"
 	RouteSyncVolumes   = "/v1/volumes/sync"
 )
+
+// The routes for mirrored volumes. The leader answers the last two.
+const (
+	RouteOfferCopy   = "/v1/mirrors/offer"
+	RouteReportCopy  = "/v1/mirrors/report"
+	RoutePromoteCopy = "/v1/mirrors/promote"
+)

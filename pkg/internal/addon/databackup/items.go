@@ -57,6 +57,11 @@ func itemsOf(volumes []corev1.PersistentVolume, claims []corev1.PersistentVolume
 			pvc = byUID[pv.Spec.ClaimRef.UID]
 		}
 		local, ours := storage.LocalOf(pv, pvc)
+		for _, home := range local.Homes {
+			if _, live := liveNode(nodes, home); live {
+				local.Node = home
+			}
+		}
 		it := item{subject: subject{Folder: local.Folder, Claim: local.Claim, Node: local.Node}, volume: local.Volume, limit: local.Limit, made: pv.CreationTimestamp.Time}
 		switch {
 		case pvc != nil && metav1.GetControllerOf(pvc) != nil && metav1.GetControllerOf(pvc).Kind == "Pod":

@@ -18,6 +18,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
@@ -61,7 +62,10 @@ func (c *coordinator) inspect(ctx context.Context) (r ruins, err error) {
 			}
 			r.has[node.Name], r.room[node.Name] = map[string]api.VolumeState{}, free.ForVolumes
 			for _, volume := range volumes {
-				r.has[node.Name][volume.Folder] = volume.State
+				// A copy that was given up says nothing of the volume.
+				if handle := mirror.HandleOf(volume.Folder); handle == volume.Folder || volume.State != api.VolumeDeleted {
+					r.has[node.Name][handle] = volume.State
+				}
 			}
 			if err = cmp.Or(err, roomErr); err != nil {
 				return fmt.Errorf("ask %s for its volumes: %w", node.Name, err)
@@ -104,10 +108,15 @@ func (c *coordinator) restore(ctx context.Context, order api.DataOrder, caller h
 
 // bringBack moves the volume before its data, so that a second try goes on on the same node. Its pods wait for the data there.
 func (c *coordinator) bringBack(ctx context.Context, next step, report func(rpc.Progress)) error {
-	if next.From != "" && next.From != next.To {
+	as := next.item.subject
+	if mirrored := mirror.Is(as.Folder); mirrored || next.From != "" && next.From != next.To {
 		term, err := c.Leader.CurrentTerm()
 		if err == nil {
 			err = term.EditVolumes(ctx, func(pv *corev1.PersistentVolume) bool {
+				if pv.Name == next.item.volume && mirrored {
+					as.Folder = mirror.Refill(pv, next.To, term.Registry().Cluster.ClusterEpoch.Number)
+					return true
+				}
 				return pv.Name == next.item.volume && kube.RebindVolume(pv, next.From, next.To)
 			})
 		}
@@ -115,7 +124,7 @@ func (c *coordinator) bringBack(ctx context.Context, next step, report func(rpc.
 			return err
 		}
 	}
-	return c.load(ctx, next.To, next.copy, next.item.subject, next.item.limit, report)
+	return c.load(ctx, next.To, next.copy, as, next.item.limit, report)
 }
 
 func (c *coordinator) load(ctx context.Context, node string, from chosen, as subject, limit int64, report func(rpc.Progress)) error {
@@ -124,6 +133,7 @@ func (c *coordinator) load(ctx context.Context, node string, from chosen, as sub
 }
 
 // releasePods has controllers make again the pods whose volumes have left their machines. A StatefulSet would wait for that machine for good.
+// The pods of a mirrored volume follow it by themselves.
 func (c *coordinator) releasePods(ctx context.Context) error {
 	items, _, err := c.look(ctx)
 	if err != nil {
@@ -136,7 +146,7 @@ func (c *coordinator) releasePods(ctx context.Context) error {
 	pods, err := client.PodsByClaim(ctx)
 	for _, it := range items {
 		for _, pod := range pods[it.Claim.String()] {
-			if it.Node != "" && pod.Spec.NodeName != "" && pod.Spec.NodeName != it.Node && metav1.GetControllerOf(&pod) != nil && usesVolume(ctx, client, it) {
+			if it.Node != "" && !mirror.Is(it.Folder) && pod.Spec.NodeName != "" && pod.Spec.NodeName != it.Node && metav1.GetControllerOf(&pod) != nil && usesVolume(ctx, client, it) {
 				err = errors.Join(err, client.AbandonPod(ctx, pod))
 			}
 		}
@@ -164,16 +174,27 @@ func (c *coordinator) fetch(ctx context.Context, order api.FetchOrder, caller ht
 		return none, err
 	}
 	size, _ := resource.ParseQuantity(from.Claim.Size) // Without one, the claim's own is enforced later.
+	name := "pvc-" + strings.ToLower(rand.Text())
 	volume := api.Volume{
-		Claim: order.Claim, Node: node, Folder: storage.FolderFor("pvc-"+strings.ToLower(rand.Text()), from.Claim.Namespace, from.Claim.Name),
+		Claim: order.Claim, Node: node, Folder: storage.FolderFor(name, from.Claim.Namespace, from.Claim.Name),
 		State: api.VolumeOrphaned, Bytes: from.snapshot.Bytes, Limit: size.Value(), Disk: pool.DataPartition, Spec: from.Claim,
+	}
+	// A local volume's limit comes with its claim, which goes by what the data takes here: sparse files make that less than the copy's size.
+	var limit int64
+	// The claim stays of the kind that it is now.
+	present := item{subject: from.subject}
+	if i := slices.IndexFunc(r.items, func(it item) bool { return it.Claim.String() == order.Claim }); i >= 0 {
+		present = r.items[i]
+	}
+	if mirror.Is(present.Folder) {
+		limit = max(volume.Limit, present.limit)
+		volume.Folder, volume.Limit = storage.MirrorFolderFor(name, from.Claim.Namespace, from.Claim.Name), limit
 	}
 	fetched := api.Fetched{Copy: from.describe(from.snapshot), Volume: volume}
 	if order.DryRun {
 		return fetched, nil
 	}
-	// Its limit comes with its claim, which goes by what the data takes here: sparse files make that less than the copy's size.
-	if err := c.load(ctx, node, from, subject{Folder: volume.Folder}, 0, noting(progress, fmt.Sprintf("restoring the %s on %s", from.subject, node))); err != nil {
+	if err := c.load(ctx, node, from, subject{Folder: volume.Folder}, limit, noting(progress, fmt.Sprintf("restoring the %s on %s", from.subject, node))); err != nil {
 		return none, err
 	}
 	volumes, err := c.volumesOn(ctx, r.node(node), volume.Folder)

@@ -18,7 +18,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"
-	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 )
 
 // Addon declares it.
@@ -52,8 +51,7 @@ func machinesOf(r datastore.Registry, heard func(cluster.NodeID) time.Time) (mac
 		return nil
 	}
 	for _, record := range r.Nodes {
-		planned := r.Cluster.Queue.Of(record.ID).Stage == nodeop.Down || r.Cluster.Rollout.UpgradeOf(record.ID).Stage == rollout.Boot
-		if !planned && record.Leaving == nil && record.Address.IsValid() && !record.EdgeAddress().IsValid() {
+		if !r.Cluster.SentDown(record.ID) && record.Leaving == nil && record.Address.IsValid() && !record.EdgeAddress().IsValid() {
 			machines = append(machines, machine{name: record.Name, address: record.Address, heard: heard(record.ID)})
 		}
 	}

@@ -1,6 +1,10 @@
 package failover
 
-import "time"
+import (
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+)
 
 const (
 	// knockPeriod is how often a silent machine is tried, and for how long.
@@ -80,7 +84,7 @@ func next(s silence, all []silence, answering int, now time.Time) step {
 		return wait
 	case vanished > 1 && vanished >= answering:
 		return leave // A switch or a fuse is the likely cause, and the rest could not take so many pods.
-	case lasted > defaultToleration*time.Second:
+	case lasted > kube.DefaultToleration*time.Second:
 		return leave // A step keeps failing, and Kubernetes has caught up.
 	case s.stage == watched:
 		return unroute

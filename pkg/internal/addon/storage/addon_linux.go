@@ -7,10 +7,13 @@ import (
 	"maps"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/csi"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/plain"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -24,7 +27,7 @@ import (
 )
 
 // Addon declares it.
-var Addon = addon.Addon{Objects: addObjects, OnNode: onNode, OnControlPlane: onControlPlane}
+var Addon = addon.Addon{Objects: addObjects, OnNode: onNode, OnControlPlane: onControlPlane, NodeUnits: []units.Name{mirror.Unit}}
 
 func onNode(n *addon.Node) addon.Parts {
 	pools := &pool.Set{
@@ -39,23 +42,25 @@ func onNode(n *addon.Node) addon.Parts {
 	}
 	pools.Lacking = &disk.Lacking
 	volumes := data{Set: pools, disk: disk, plain: &plain.Reader{Dir: units.RunDir + "-plain", Socket: component.ContainerdSocket}}
+	volumes.mirrors = &mirror.Node{Folders: copies{volumes}, Copies: &disk.Copies, Client: n.Client, Units: n.Units, Self: n.Self, Contact: n.Contact}
 	n.Volumes = volumes
 	routes := disk.Routes(n.Keys)
 	maps.Copy(routes, volumes.routes(n.Keys))
-	return addon.Parts{Runners: []addon.Runner{pools, disk, volumes.plain, driver{n, disk}}, Routes: routes}
+	maps.Copy(routes, volumes.mirrors.Routes(n.Keys))
+	return addon.Parts{Runners: []addon.Runner{pools, disk, volumes.plain, volumes.mirrors, driver{n, mounts{disk, volumes.mirrors}}}, Routes: routes}
 }
 
 // driver runs the CSI driver, from when the node first needs it.
 type driver struct {
 	node *addon.Node
-	disk *Disk
+	mounts
 }
 
 // Run tries again after a failure, as on a disk that is out of inodes.
 func (d driver) Run(ctx context.Context) error {
 	_, err := d.disk.Pooled.Await(ctx, func(pooled bool) bool { return pooled })
 	for live := err == nil; live; live = watch.Wait(ctx, syncPeriod) {
-		served := &csi.Driver{Name: driverName, NodeID: string(d.node.Self.Get().ID), Version: d.node.Version, Volumes: d.disk, Registered: d.refreshCache}
+		served := &csi.Driver{Name: driverName, NodeID: string(d.node.Self.Get().ID), Version: d.node.Version, Volumes: d.mounts, Registered: d.refreshCache}
 		if err := served.Serve(ctx); err != nil && ctx.Err() == nil {
 			slog.Warn("cannot serve the kubelet's volumes", "error", err)
 		}
@@ -77,7 +82,8 @@ func (d driver) refreshCache(ctx context.Context) {
 }
 
 func onControlPlane(plane *addon.ControlPlane) addon.Parts {
-	keeper := &Keeper{Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, ClientFor: plane.ClientFor, DataHealth: plane.Board.Reporter()}
+	mirrors := &mirror.Leader{Keys: plane.Keys, ClientFor: plane.ClientFor, Degraded: plane.Board.Reporter(), Unavailable: plane.Board.Reporter()}
+	keeper := &Keeper{Mirrors: mirrors, Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, ClientFor: plane.ClientFor, DataHealth: plane.Board.Reporter()}
 	enabled := func(a wire.Assignment) bool { return a.Settings.Has(cluster.LocalPath) }
 	kubeconfig := func(admin kube.Access) string {
 		if admin.Server == "" {
@@ -85,15 +91,19 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 		}
 		return string(admin.Kubeconfig("local"))
 	}
-	duty := func(ctx context.Context, _ *leader.Term) error {
-		return watch.While(ctx, plane.Assignment, enabled, func(ctx context.Context) error {
-			return watch.Each(ctx, plane.Admin, kubeconfig, func(ctx context.Context, kubeconfig string) error {
-				client, err := kube.NewClient([]byte(kubeconfig))
-				if err != nil {
-					return err
-				}
-				return keeper.keep(ctx, client)
+	duty := func(ctx context.Context, t *leader.Term) error {
+		return watch.Each(ctx, plane.Admin, kubeconfig, func(ctx context.Context, kubeconfig string) error {
+			client, err := kube.NewClient([]byte(kubeconfig))
+			if err != nil {
+				return err
+			}
+			both, ctx := errgroup.WithContext(ctx)
+			// Mirrored volumes that exist need their arbiter even with local-path disabled.
+			both.Go(func() error { return mirrors.Lead(ctx, t, client) })
+			both.Go(func() error {
+				return watch.While(ctx, plane.Assignment, enabled, func(ctx context.Context) error { return keeper.keep(ctx, client) })
 			})
+			return both.Wait()
 		})
 	}
 	// No kubelet has started yet if this is the first term after a restore.
@@ -105,7 +115,12 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 		}
 		return nil
 	}
-	return addon.Parts{Routes: keeper.Routes(), Leader: leader.Hooks{Begin: begin, Duty: duty, CheckRelease: checkRelease}}
+	routes := keeper.Routes()
+	maps.Copy(routes, mirrors.Routes())
+	return addon.Parts{
+		Routes: routes, Leader: leader.Hooks{Begin: begin, Duty: duty, CheckRelease: checkRelease, Duties: mirrors.Duties},
+		Describe: func(status *api.Status) { status.Mirrors = mirrors.Mirrors() },
+	}
 }
 
 func checkRelease(ctx context.Context, t *leader.Term, to cluster.Release) error {

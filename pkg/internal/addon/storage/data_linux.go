@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/plain"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
@@ -22,8 +23,9 @@ import (
 // data makes, reads and fills a node's volumes.
 type data struct {
 	*pool.Set
-	disk  *Disk
-	plain *plain.Reader
+	disk    *Disk
+	plain   *plain.Reader
+	mirrors *mirror.Node
 }
 
 func (d data) routes(keys *pki.Keyring) map[string]http.Handler {
@@ -52,8 +54,16 @@ func (d data) make(ctx context.Context, _ rpc.Caller, order makeOrder) (none str
 	return none, d.Limit(ctx, path, order.Size)
 }
 
-// Receive implements addon.Volumes. The limit comes last, since the same files can take a little more room than they did.
+// Receive implements addon.Volumes.
 func (d data) Receive(ctx context.Context, folder string, limit int64, fill func(dir string) error) error {
+	if mirror.Is(folder) {
+		return copies{d}.Make(ctx, folder, func(dir string) error { return mirror.Fill(ctx, dir, limit, fill) })
+	}
+	return d.receive(ctx, folder, limit, fill)
+}
+
+// receive sets the limit last, since the same files can take a little more room than they did.
+func (d data) receive(ctx context.Context, folder string, limit int64, fill func(dir string) error) error {
 	if !isFolderName(folder) {
 		return fmt.Errorf("%q is not the name of a volume", folder)
 	}
@@ -87,6 +97,13 @@ func (d data) Capture(ctx context.Context, folder string, read func(ctx context.
 type reading = func(ctx context.Context, dir string) error
 
 func (d data) capture(ctx context.Context, folder string, ofPlain func(context.Context, string, reading) error, read reading) error {
+	if mirror.Is(folder) {
+		return d.mirrors.Capture(ctx, folder, read)
+	}
+	return d.snapshot(ctx, folder, ofPlain, read)
+}
+
+func (d data) snapshot(ctx context.Context, folder string, ofPlain func(context.Context, string, reading) error, read reading) error {
 	path, err := d.disk.Path(folder)
 	if err != nil {
 		return err

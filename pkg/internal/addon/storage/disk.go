@@ -58,6 +58,9 @@ type Disk struct {
 	// Lacking is set while a volume that the node should have is on no pool that is mounted, and Pooled once it has had one of a pool's.
 	Lacking, Pooled watch.Value[bool]
 
+	// Copies are the folders of mirrored volumes that the node has, or should have.
+	Copies watch.Value[[]string]
+
 	// orders wakes the loop after one of the operator's.
 	orders watch.Value[int]
 	// limits are the sizes that Kubernetes has, by the paths in the pools.

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -30,6 +31,7 @@ type Keeper struct {
 	NodeStatuses func() (wire.Assignment, []wire.PeerStatus, error)
 	ClientFor    func(cluster.NodeID) *rpc.Client
 	DataHealth   *health.Reporter
+	Mirrors      *mirror.Leader
 
 	term   atomic.Pointer[term]
 	warner kube.Warner
@@ -43,6 +45,8 @@ type term struct {
 	claims  watch.Value[[]claim]
 	volumes watch.Value[[]volume]
 	records records
+	// cleared has, by node, the doomed volumes that it has last reported.
+	cleared sync.Map
 	// restoring lets one restore at a time replace a claim.
 	restoring sync.Mutex
 }
@@ -76,9 +80,7 @@ func (k *Keeper) keep(ctx context.Context, client *kube.Client) error {
 		volumes, volumesChanged := t.volumes.Watch()
 		if _, nodes, err := k.NodeStatuses(); err == nil { // Otherwise the term has ended.
 			k.reportLost(ctx, client, volumes, nodes)
-			t.deleteDoomed(ctx, func(v volume) bool {
-				return !slices.ContainsFunc(nodes, func(n wire.PeerStatus) bool { return v.isOn(n.Name) })
-			})
+			t.deleteDoomed(ctx, nodes)
 		}
 		if !watch.Wait(ctx, syncPeriod, volumesChanged) {
 			return nil
@@ -86,10 +88,15 @@ func (k *Keeper) keep(ctx context.Context, client *kube.Client) error {
 	}
 }
 
-// deleteDoomed deletes the PersistentVolumes that have lost their claims, once their data is out of the way.
-func (t *term) deleteDoomed(ctx context.Context, cleared func(volume) bool) {
+// deleteDoomed deletes the PersistentVolumes that have lost their claims, once their data is out of the way on each node that is still in the cluster.
+func (t *term) deleteDoomed(ctx context.Context, nodes []wire.PeerStatus) {
 	for _, v := range t.volumes.Get() {
-		if v.doomed && cleared(v) {
+		awaited := func(n wire.PeerStatus) bool {
+			said, _ := t.cleared.Load(n.Name)
+			cleared, _ := said.([]string)
+			return v.isOn(n.Name) && !slices.Contains(cleared, v.name)
+		}
+		if v.doomed && !slices.ContainsFunc(nodes, awaited) {
 			if err := t.client.DeleteVolume(ctx, v.name, v.version); err != nil {
 				slog.Debug("cannot delete a PersistentVolume", "name", v.name, "error", err)
 			}

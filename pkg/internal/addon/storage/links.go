@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 )
@@ -140,7 +141,11 @@ func (d *Disk) enforce(ctx context.Context, limits map[string]int64) (failure er
 
 func (d *Disk) reportPools() {
 	var lacking, pooled bool
+	var names []string
 	for _, f := range d.folders {
+		if f.place != trash {
+			names = append(names, f.name)
+		}
 		if target := d.pooledAt(f.path(d.Dir)); target != "" {
 			pooled, lacking = true, lacking || f.place != trash && !d.Pools.IsMounted(target)
 		}
@@ -151,18 +156,21 @@ func (d *Disk) reportPools() {
 			continue
 		}
 		// A restore also puts a plain folder's data into a pool.
-		pooled, lacking = pooled || o.Limit > 0, lacking || !d.has(o.Folder)
+		pooled, lacking, names = pooled || o.Limit > 0 || mirror.Is(o.Folder), lacking || !o.Unmade && !d.has(o.Folder), append(names, o.Folder)
 		if target := d.pooledAt(folder{o.Folder, live}.path(d.Dir)); o.Limit > 0 && target != "" && d.Pools.IsMounted(target) {
 			limits[target] = o.Limit
 		}
 	}
 	d.limits.Set(limits)
+	d.Copies.Set(slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return !mirror.Is(name) }))
 	d.Lacking.Set(lacking)
 	d.Pooled.Set(pooled || d.Pooled.Get())
 }
 
 var (
 	errDiskMissing  = errors.New("the volume's disk is missing; `nodeinit doctor` says more")
+	errAbsent       = errors.New("the volume's data does not exist on this node: it is lost, or is still being restored")
+	errHeld         = errors.New("the volume is held back, since its disk may be an old copy; `nodeinit doctor` says more")
 	errNodeStarting = errors.New("the node is starting; try again")
 	errTaken        = errors.New("the node has that volume already, and keeps it")
 )
@@ -181,11 +189,11 @@ func (d *Disk) Path(name string) (string, error) {
 	case target != "" && !d.Pools.IsMounted(target):
 		return "", errDiskMissing
 	case errors.Is(err, os.ErrNotExist):
-		return "", errors.New("the volume's data does not exist on this node: it is lost, or is still being restored")
+		return "", errAbsent
 	case err != nil:
 		return "", err
 	case !info.IsDir():
-		return "", errors.New("the volume is held back, since its disk may be an old copy; `nodeinit doctor` says more")
+		return "", errHeld
 	case target != "":
 		return target, nil
 	}

@@ -12,3 +12,12 @@ reclaimPolicy: Delete
 allowVolumeExpansion: true
 # Other nodes lack the daemon that makes the volume.
 allowedTopologies: [{matchLabelExpressions: [{key: "{{.NativeLabel}}", values: ["true"]}]}]
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: "{{.Mirrored}}"}
+provisioner: "{{.Mirrorer}}"
+volumeBindingMode: WaitForFirstConsumer
+reclaimPolicy: Delete
+allowVolumeExpansion: true
+allowedTopologies: [{matchLabelExpressions: [{key: "{{.NativeLabel}}", values: ["true"]}]}]

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 )
 
@@ -65,7 +66,8 @@ func (d *Disk) isOrphan(f folder) bool {
 func (d *Disk) report() {
 	var marks []string
 	for _, f := range d.folders {
-		if f.place != trash {
+		// The leader knows more of a mirrored volume's copy than that it is there.
+		if f.place != trash && (!mirror.Is(f.name) || d.isOrphan(f)) {
 			marks = append(marks, mark(f.name))
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	scheduling "k8s.io/component-helpers/storage/volume"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
@@ -52,15 +54,17 @@ func planTask(pvc corev1.PersistentVolumeClaim, volumes []volume) (task, error) 
 	case pvc.Spec.VolumeName != "" || i >= 0:
 		return task{}, nil
 	case slices.ContainsFunc(pvc.Spec.AccessModes, shared):
-		return task{}, errors.New("a local volume is on one node: ask for ReadWriteOnce, which the pods of that node can share")
+		return task{}, errors.New("the volume is written on one node: ask for ReadWriteOnce, which the pods of that node can share")
 	case pvc.Spec.VolumeMode != nil && *pvc.Spec.VolumeMode == corev1.PersistentVolumeBlock:
-		return task{}, errors.New("a local volume is a file system: remove volumeMode")
+		return task{}, errors.New("the volume is a file system: remove volumeMode")
 	case pvc.Spec.DataSource != nil || pvc.Spec.DataSourceRef != nil:
-		return task{}, errors.New("a local volume starts empty: remove dataSource, or use `nodeinit volume restore`")
+		return task{}, errors.New("the volume starts empty: remove dataSource, or use `nodeinit volume restore`")
 	case pvc.Spec.Selector != nil:
 		return task{}, errors.New("no volume fits the claim's selector: remove that to get a new one")
 	case node == "":
-		return task{}, errors.New("a local volume is made on its first pod's node: give the storage class `volumeBindingMode: WaitForFirstConsumer`")
+		return task{}, errors.New("the volume is made on its first pod's node: give the storage class `volumeBindingMode: WaitForFirstConsumer`")
+	case pvc.Annotations[scheduling.AnnStorageProvisioner] == mirror.Provisioner:
+		return task{node, name, makeOrder{Folder: MirrorFolderFor(name, pvc.Namespace, pvc.Name), Size: size, New: true}}, nil
 	default:
 		return task{node, name, makeOrder{Folder: FolderFor(name, pvc.Namespace, pvc.Name), Size: size, New: true}}, nil
 	}
@@ -100,7 +104,7 @@ func (k *Keeper) keepServing(ctx, whilePending context.Context, t *term, uid typ
 		claims, volumes := t.claims.Get(), t.volumes.Get()
 		if i := slices.IndexFunc(claims, func(c claim) bool { return c.uid == uid && c.pending != nil }); i >= 0 && volumes != nil {
 			pvc := *claims[i].pending
-			if err := k.serve(ctx, t.client, pvc, volumes); err != nil && ctx.Err() == nil {
+			if err := k.serve(ctx, t.client, pvc, volumes); err != nil && ctx.Err() == nil && !errors.Is(err, mirror.ErrGrowing) {
 				warning := kube.Warning{About: referenceTo(pvc), Reason: "ProvisioningFailed", Message: health.Printable(err.Error())}
 				if pvc.Spec.VolumeName != "" {
 					warning.Reason = "VolumeResizeFailed"
@@ -122,11 +126,17 @@ func referenceTo(pvc corev1.PersistentVolumeClaim) corev1.ObjectReference {
 
 func (k *Keeper) serve(ctx context.Context, client *kube.Client, pvc corev1.PersistentVolumeClaim, volumes []volume) error {
 	next, err := planTask(pvc, volumes)
-	if err != nil || next.node == "" {
+	if err != nil || next.volume == "" {
 		return err
 	}
+	mirrored := mirror.Is(next.order.Folder)
 	if !next.order.New {
-		if err := k.order(ctx, next); err != nil {
+		if mirrored {
+			err = k.Mirrors.Grow(ctx, next.volume, next.order.Size)
+		} else {
+			err = k.order(ctx, next)
+		}
+		if err != nil {
 			return err
 		}
 		return client.NoteSize(ctx, referenceTo(pvc), next.volume, *pvc.Spec.Resources.Requests.Storage())
@@ -135,10 +145,19 @@ func (k *Keeper) serve(ctx context.Context, client *kube.Client, pvc corev1.Pers
 	if err != nil {
 		return err
 	}
+	pv := newVolume(next.volume, next.node, next.order.Folder, false, pvc, *cmp.Or(class.ReclaimPolicy, new(corev1.PersistentVolumeReclaimDelete)))
+	if mirrored {
+		plan := mirror.Plan{Claim: referenceTo(pvc), Size: next.order.Size, Node: next.node, Folder: next.order.Folder}
+		err := k.Mirrors.Create(ctx, plan, func(r arbiter.Record) error { return client.CreateVolume(ctx, asMirrored(pv, r)) })
+		if errors.Is(err, mirror.ErrOtherNode) {
+			return errors.Join(err, client.Reschedule(ctx, referenceTo(pvc)))
+		}
+		return err
+	}
 	if err := k.order(ctx, next); err != nil {
 		return err
 	}
-	return client.CreateVolume(ctx, newVolume(next.volume, next.node, next.order.Folder, false, pvc, *cmp.Or(class.ReclaimPolicy, new(corev1.PersistentVolumeReclaimDelete))))
+	return client.CreateVolume(ctx, pv)
 }
 
 func (k *Keeper) order(ctx context.Context, next task) error {

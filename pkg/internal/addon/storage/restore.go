@@ -12,11 +12,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	scheduling "k8s.io/component-helpers/storage/volume"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
@@ -36,22 +40,28 @@ type restoreView struct {
 	pods     []corev1.Pod
 	// silent are the nodes that do not answer.
 	silent []string
+	// converts is true if the data is the claim's present volume, of which a mirrored one is to be made.
+	converts bool
 }
 
 // planRestore refuses whatever could not be undone.
 func planRestore(v restoreView) (plan api.RestorePlan, _ error) {
 	name := v.data.Spec.String()
-	for _, other := range v.volumes {
-		if other.isOn(v.data.Node) && other.folder == v.data.Folder && other.bound {
-			return plan, rpc.BadRequest("that data is in use, by the claim %s", other.shape)
-		}
+	user := slices.IndexFunc(v.volumes, func(other volume) bool { return other.uses(v.data.Node, v.data.Folder) && other.bound })
+	switch {
+	case !v.converts && user >= 0:
+		return plan, rpc.BadRequest("that data is in use, by the claim %s", v.volumes[user].shape)
+	case v.converts && mirror.Is(v.data.Folder):
+		return plan, rpc.BadRequest("the claim %s is mirrored already", name)
+	case v.converts && (user < 0 || v.existing == nil || v.existing.Spec.VolumeName != v.volumes[user].name):
+		return plan, rpc.BadRequest("that data is not the present volume of the claim %s", name)
 	}
 	if v.existing == nil || v.existing.Spec.VolumeName == "" {
 		return plan, nil
 	}
 	plan.Replaces = v.existing.Spec.VolumeName
 	if v.existing.Status.Phase == corev1.ClaimBound && !slices.ContainsFunc(v.volumes, func(other volume) bool { return other.name == plan.Replaces && other.provisioned }) {
-		return plan, rpc.BadRequest("there is a claim %s whose volume is not one of local-path's, so its data could not be kept; delete it first", name)
+		return plan, rpc.BadRequest("there is a claim %s whose volume nodeinit has not made, so its data could not be kept; delete it first", name)
 	}
 	for _, pod := range v.pods {
 		if metav1.GetControllerOf(&pod) == nil && pod.DeletionTimestamp == nil {
@@ -70,6 +80,8 @@ func planRestore(v restoreView) (plan api.RestorePlan, _ error) {
 func leastSize(data api.Volume) int64 {
 	const mib = 1 << 20
 	switch {
+	case mirror.Is(data.Folder):
+		return data.Limit // Its file system has that size.
 	case data.Disk == "" || max(data.Limit, data.Bytes) <= pool.LeastLimit:
 		return 0
 	case data.Bytes > data.Limit:
@@ -80,7 +92,7 @@ func leastSize(data api.Volume) int64 {
 
 // restoredObjects returns a volume for the data, and a claim that names it. A claim that
 // exists is the model, since whatever made it will expect to find the same.
-func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, volumeName string) (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {
+func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, volumeName string, wasMirrored bool) (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {
 	shape := data.Spec
 	size, err := resource.ParseQuantity(shape.Size)
 	if err != nil {
@@ -104,6 +116,12 @@ func restoredObjects(data api.Volume, existing *corev1.PersistentVolumeClaim, vo
 		pvc.Labels, pvc.Annotations, pvc.Spec = existing.Labels, ownersAnnotations(existing.Annotations), existing.Spec
 	}
 	pvc.Spec.VolumeName = volumeName
+	// The class must not promise two copies of a local volume, nor hide them.
+	if existing != nil && mirror.Is(data.Folder) != wasMirrored {
+		pvc.Spec.StorageClassName = new(map[bool]string{false: cluster.LocalPath, true: mirror.Class}[!wasMirrored])
+	} else if existing == nil && shape.Class == "" && mirror.Is(data.Folder) {
+		pvc.Spec.StorageClassName = new(mirror.Class)
+	}
 	if least := leastSize(data); pvc.Spec.Resources.Requests.Storage().Value() < least {
 		pvc.Spec.Resources = corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(least, resource.BinarySI)}}
 	}
@@ -129,7 +147,7 @@ func (k *Keeper) restore(ctx context.Context, _ rpc.Caller, order api.RestoreOrd
 	}
 	t.restoring.Lock()
 	defer t.restoring.Unlock()
-	view := restoreView{data: data, volumes: t.volumes.Get()}
+	view := restoreView{data: data, volumes: t.volumes.Get(), converts: order.Mirror}
 	_, nodes, err := k.NodeStatuses()
 	if err != nil {
 		return plan, err
@@ -145,31 +163,31 @@ func (k *Keeper) restore(ctx context.Context, _ rpc.Caller, order api.RestoreOrd
 	if view.pods, err = t.client.PodsWithClaim(ctx, data.Spec.Namespace, data.Spec.Name); err != nil {
 		return plan, err
 	}
-	if plan, err = planRestore(view); err != nil || order.DryRun {
+	if plan, err = planRestore(view); err != nil {
 		return plan, err
 	}
-	if plan.Replaces != order.Replaces {
+	if !order.DryRun && plan.Replaces != order.Replaces {
 		return plan, rpc.BadRequest("the claim %s has changed meanwhile; run the command again", data.Spec)
 	}
 
 	// Between deleting a claim and making it again, the operator's hanging up must not stop it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
 	defer cancel()
-	pv, pvc := restoredObjects(data, view.existing, "pvc-"+strings.ToLower(rand.Text()))
-	if err := t.client.EnsureNamespace(ctx, pvc.Namespace); err != nil {
-		return plan, err
-	}
-	if err := t.client.CreateVolume(ctx, pv); err != nil {
+	pv, pvc, err := k.giveVolume(ctx, t.client, view, order.DryRun)
+	if err != nil || order.DryRun {
 		return plan, err
 	}
 	for _, old := range view.volumes {
-		if old.provisioned && old.isOn(data.Node) && old.folder == data.Folder {
+		if old.provisioned && old.uses(data.Node, data.Folder) && !order.Mirror {
 			if err := t.client.DeleteVolume(ctx, old.name, old.version); err != nil {
 				return plan, err
 			}
 		}
 	}
 	err = await(ctx, data.Node+" to have the data in place", func() (bool, error) {
+		if mirror.Is(data.Folder) {
+			return k.Mirrors.State(data.Node, data.Folder).Data == arbiter.Present, nil
+		}
 		_, nodes, err := k.NodeStatuses()
 		return slices.ContainsFunc(nodes, func(n wire.PeerStatus) bool {
 			return n.Name == data.Node && slices.Contains(n.Volumes, mark(data.Folder))
@@ -191,6 +209,39 @@ func (k *Keeper) restore(ctx context.Context, _ rpc.Caller, order api.RestoreOrd
 			return false, rpc.BadRequest("the claim %s was given another volume meanwhile; run the command again", data.Spec)
 		}
 		return current.Spec.VolumeName == pv.Name && current.Status.Phase == corev1.ClaimBound, nil
+	})
+}
+
+// giveVolume makes the PersistentVolume for a restore, and returns it with the claim that is to have it.
+func (k *Keeper) giveVolume(ctx context.Context, client *kube.Client, v restoreView, dryRun bool) (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim, error) {
+	data, name := v.data, "pvc-"+strings.ToLower(rand.Text())
+	plan := mirror.Plan{Node: data.Node, Exists: !v.converts}
+	if v.converts {
+		// A plain folder may hold more than its claim says, and ext4 takes more than btrfs for small files.
+		plan.Source, plan.Used = data.Folder, data.Bytes
+		data.Folder = MirrorFolderFor(name, data.Spec.Namespace, data.Spec.Name)
+		if data.Bytes > v.existing.Spec.Resources.Requests.Storage().Value() {
+			data.Limit = (data.Bytes/4*5>>20 + 1) << 20
+		}
+	}
+	wasMirrored := v.existing != nil && (v.existing.Annotations[scheduling.AnnStorageProvisioner] == mirror.Provisioner || scheduling.GetPersistentVolumeClaimClass(v.existing) == mirror.Class)
+	pv, pvc := restoredObjects(data, v.existing, name, wasMirrored)
+	store := func() error {
+		if dryRun {
+			return nil
+		}
+		if err := client.EnsureNamespace(ctx, pvc.Namespace); err != nil {
+			return err
+		}
+		return client.CreateVolume(ctx, pv)
+	}
+	if !mirror.Is(data.Folder) {
+		return pv, pvc, store()
+	}
+	plan.Claim, plan.Folder, plan.Size = referenceTo(*pvc), data.Folder, pvc.Spec.Resources.Requests.Storage().Value()
+	return pv, pvc, k.Mirrors.Create(ctx, plan, func(r arbiter.Record) error {
+		asMirrored(pv, r)
+		return store()
 	})
 }
 

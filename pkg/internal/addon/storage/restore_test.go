@@ -43,7 +43,7 @@ func TestARestoredVolumeFitsTheClaimThatIsThere(t *testing.T) {
 	existing := &corev1.PersistentVolumeClaim{}
 	existing.Annotations = map[string]string{"meta.helm.sh/release-name": "shop", "pv.kubernetes.io/bind-completed": "yes"}
 	existing.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("9Gi")}
-	pv, pvc := restoredObjects(deleted, existing, "pvc-1")
+	pv, pvc := restoredObjects(deleted, existing, "pvc-1", false)
 	if v := keepOfVolume(*pv); v.shape.Size != "9Gi" || !v.provisioned || v.folder != shop || v.node != "n2" || pvc.Spec.VolumeName != v.name {
 		t.Errorf("the volume is %+v", v)
 	}
@@ -60,7 +60,7 @@ func TestARestoredClaimIsLargeEnoughForItsData(t *testing.T) {
 	} {
 		remade := &corev1.PersistentVolumeClaim{}
 		remade.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
-		if pv, pvc := restoredObjects(data, remade, "pvc-1"); pv.Spec.Capacity.Storage().String() != want || pvc.Spec.Resources.Requests.Storage().String() != want {
+		if pv, pvc := restoredObjects(data, remade, "pvc-1", false); pv.Spec.Capacity.Storage().String() != want || pvc.Spec.Resources.Requests.Storage().String() != want {
 			t.Errorf("%+v gets %s, want %s", data, pv.Spec.Capacity.Storage(), want)
 		}
 	}

@@ -9,7 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -37,11 +40,14 @@ func (d *Disk) list(ctx context.Context, _ rpc.Caller, query url.Values) ([]api.
 	volumes, paths := d.describe()
 	for i, v := range volumes {
 		switch {
-		case query.Has("folder") && query.Get("folder") != v.Folder:
+		case query.Has("folder") && query.Get("folder") != v.Folder && query.Get("folder") != mirror.HandleOf(v.Folder):
 		case v.Disk == "":
 			volumes[i].Bytes = sizeOf(ctx, paths[i])
 		case v.State != api.VolumeOffline:
 			volumes[i].Bytes, volumes[i].Limit, _ = d.Pools.Use(ctx, d.pooledAt(paths[i]), true) // The rest is still worth showing.
+		}
+		if size, err := resource.ParseQuantity(v.Spec.Size); err == nil && mirror.Is(v.Folder) {
+			volumes[i].Limit = size.Value()
 		}
 	}
 	return volumes, ctx.Err()
@@ -55,6 +61,9 @@ func (d *Disk) describe() (volumes []api.Volume, paths []string) {
 		claim := d.ledger.claimOf(f.name)
 		target := d.pooledAt(f.path(d.Dir))
 		v := api.Volume{Claim: claim.String(), Node: node, Folder: f.name, Spec: claim, Disk: d.Pools.IDOf(target)}
+		if mirror.Is(f.name) && d.Pools.IsMounted(target) {
+			v.Freshness = mirror.Freshness(target)
+		}
 		switch o, owned := ownerOf(f.name, d.owners()); {
 		case target != "" && !d.Pools.IsMounted(target):
 			v.State = api.VolumeOffline

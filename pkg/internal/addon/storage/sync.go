@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -42,6 +44,8 @@ type owner struct {
 	// Bound is true while the claim exists, and Doomed once the data is to go with it.
 	Bound  bool `json:"bound,omitempty"`
 	Doomed bool `json:"doomed,omitempty"`
+	// Unmade is true of a mirrored volume's copy that the node has yet to make.
+	Unmade bool `json:"unmade,omitempty"`
 }
 
 func ownersOn(node string, volumes []volume, claims []claim) (owners []owner) {
@@ -53,7 +57,24 @@ func ownersOn(node string, volumes []volume, claims []claim) (owners []owner) {
 		if v.isOn(node) {
 			c, exists := byUID[v.claim.UID]
 			v.shape.Labels, v.shape.Annotations = c.labels, c.annotations
-			owners = append(owners, owner{Volume: v.name, Folder: v.folder, Claim: v.shape, Limit: v.limit, Bound: v.bound && exists, Doomed: v.doomed})
+			whole := owner{Volume: v.name, Folder: v.folder, Claim: v.shape, Limit: v.limit, Bound: v.bound && exists, Doomed: v.doomed}
+			if owners = append(owners, copiesOn(node, v.record, whole)...); !mirror.Is(v.folder) {
+				owners = append(owners, whole)
+			}
+		}
+	}
+	return owners
+}
+
+// copiesOn returns what a mirrored volume has on a node: a copy, the local volume that it is made of, and those that it has given up.
+func copiesOn(node string, r arbiter.Record, whole owner) (owners []owner) {
+	for i, c := range slices.Concat(r.Copies[:], []arbiter.Copy{r.Source}, r.Retired[:]) {
+		o := owner{Volume: whole.Volume, Folder: c.Folder, Doomed: whole.Doomed || i > len(r.Copies)}
+		if i < len(r.Copies) {
+			o.Claim, o.Bound, o.Unmade = whole.Claim, whole.Bound, !c.Made
+		}
+		if c.Folder != "" && c.Node == node {
+			owners = append(owners, o)
 		}
 	}
 	return owners
@@ -84,7 +105,8 @@ func (k *Keeper) sync(ctx context.Context, caller rpc.Caller, request syncReques
 	if answer.Recorded, err = t.records.advance(ctx, caller.ID, request.After, request.Stamp); err != nil {
 		return answer, err
 	}
-	t.deleteDoomed(ctx, func(v volume) bool { return v.isOn(nodes[i].Name) && slices.Contains(request.Cleared, v.name) })
+	t.cleared.Store(nodes[i].Name, request.Cleared)
+	t.deleteDoomed(ctx, nodes)
 	answer.Owners = ownersOn(nodes[i].Name, t.volumes.Get(), t.claims.Get())
 	return answer, nil
 }

@@ -1,4 +1,4 @@
-// Package storage looks after local volumes. The leader has a node make one for each claim.
+// Package storage looks after volumes. The leader has a node make one for each claim, or package mirror make two copies.
 // Each node keeps deleted ones in a trash, and holds back those that may be stale.
 package storage
 
@@ -15,6 +15,8 @@ import (
 	scheduling "k8s.io/component-helpers/storage/volume"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
@@ -44,6 +46,8 @@ type volume struct {
 	provisioned  bool
 	// limit is the size to enforce. It is zero for a volume that was made as a plain folder.
 	limit int64
+	// record is zero unless it is mirrored. Its folder is then only a handle, and it has no one node.
+	record arbiter.Record
 	// released volumes have lost their claim, and doomed ones are to be deleted for that.
 	bound, released, doomed bool
 }
@@ -62,10 +66,11 @@ func keepOfVolume(pv corev1.PersistentVolume) volume {
 	if !inside {
 		return volume{}
 	}
+	record, mirrored := mirror.RecordOf(pv)
 	v := volume{
 		name: pv.Name, version: pv.ResourceVersion, node: pv.Annotations[selectedNode], folder: folder, limit: limit,
-		provisioned: pv.Annotations[provisionedBy] == Provisioner,
-		bound:       pv.Status.Phase == corev1.VolumeBound, released: pv.Status.Phase == corev1.VolumeReleased,
+		provisioned: pv.Annotations[provisionedBy] == Provisioner || mirrored, record: record,
+		bound: pv.Status.Phase == corev1.VolumeBound, released: pv.Status.Phase == corev1.VolumeReleased,
 	}
 	retain := pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete
 	v.doomed = v.provisioned && v.released && !retain
@@ -79,7 +84,18 @@ func keepOfVolume(pv corev1.PersistentVolume) volume {
 	return v
 }
 
-func (v volume) isOn(node string) bool { return v.folder != "" && (v.node == node || v.node == "") }
+func (v volume) isOn(node string) bool {
+	if mirror.Is(v.folder) {
+		return len(copiesOn(node, v.record, owner{})) > 0
+	}
+	return v.folder != "" && (v.node == node || v.node == "")
+}
+
+// uses reports whether a node's folder has the volume's data.
+func (v volume) uses(node, folder string) bool {
+	c, _ := v.record.Sides(folder)
+	return c != nil && c.Node == node || v.isOn(node) && v.folder == folder
+}
 
 func retype[To, From ~string](from []From) (to []To) {
 	for _, text := range from {
@@ -88,12 +104,14 @@ func retype[To, From ~string](from []From) (to []To) {
 	return to
 }
 
-// Local is a volume whose data is on one node, as other add-ons see it.
+// Local is a volume whose data is on the nodes' own disks, as other add-ons see it.
 type Local struct {
 	Volume, Node, Folder string
 	Claim                cluster.Claim
 	// Limit is zero if the size is not enforced.
 	Limit int64
+	// Homes are, for a mirrored volume, the nodes with a current copy. Node is the first, and Folder its handle.
+	Homes []string
 }
 
 // LocalOf returns false for any other volume, and for one whose data goes with its deleted claim. The claim may be nil.
@@ -102,12 +120,29 @@ func LocalOf(pv corev1.PersistentVolume, pvc *corev1.PersistentVolumeClaim) (Loc
 	if pvc != nil {
 		v.shape.Labels, v.shape.Annotations = pvc.Labels, ownersAnnotations(pvc.Annotations)
 	}
-	return Local{Volume: v.name, Node: v.node, Folder: v.folder, Claim: v.shape, Limit: v.limit}, v.folder != "" && v.node != "" && !v.doomed
+	homes := v.record.Homes()
+	if len(homes) > 0 {
+		v.node = homes[0]
+	}
+	return Local{Volume: v.name, Node: v.node, Folder: v.folder, Claim: v.shape, Limit: v.limit, Homes: homes}, v.folder != "" && v.node != "" && !v.doomed
 }
 
 // FolderFor returns the name of a new volume's folder.
 func FolderFor(volume, namespace, claim string) string {
 	return fmt.Sprintf("%.200s", volume+"_"+namespace+"_"+claim)
+}
+
+// MirrorFolderFor returns the name of a new mirrored volume's first copy.
+func MirrorFolderFor(volume, namespace, claim string) string {
+	return mirror.NewFolder(cluster.MirrorPrefix + FolderFor(volume, namespace, claim))
+}
+
+// asMirrored turns a new volume for a first copy into the mirrored one.
+func asMirrored(pv *corev1.PersistentVolume, r arbiter.Record) *corev1.PersistentVolume {
+	pv.Annotations = map[string]string{provisionedBy: mirror.Provisioner}
+	pv.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driverName, VolumeHandle: mirror.HandleOf(r.Copies[0].Folder)}}
+	mirror.SetRecord(pv, r)
+	return pv
 }
 
 // newVolume returns a PersistentVolume for a folder. A plain one is left to the kubelet to mount, as the release that made it did.
@@ -150,7 +185,7 @@ type claim struct {
 
 func keepOfClaim(pvc corev1.PersistentVolumeClaim) claim {
 	c := claim{uid: pvc.UID, labels: pvc.Labels, annotations: ownersAnnotations(pvc.Annotations)}
-	unmade := pvc.Spec.VolumeName == "" && pvc.Annotations[scheduling.AnnStorageProvisioner] == Provisioner
+	unmade := pvc.Spec.VolumeName == "" && slices.Contains([]string{Provisioner, mirror.Provisioner}, pvc.Annotations[scheduling.AnnStorageProvisioner])
 	outgrown := pvc.Status.Phase == corev1.ClaimBound && pvc.Spec.Resources.Requests.Storage().Cmp(*pvc.Status.Capacity.Storage()) > 0
 	if pvc.DeletionTimestamp == nil && (unmade || outgrown) {
 		c.pending = &pvc
@@ -194,7 +229,7 @@ func Marked(node wire.PeerStatus, folders []string) (volumes []api.Volume) {
 // lost returns a warning for each claim whose data is gone. A node that is only silent has lost nothing.
 func lost(volumes []volume, nodes []wire.PeerStatus) (all []kube.Warning) {
 	for _, v := range volumes {
-		if !v.provisioned || v.released || v.claim.UID == "" || strings.Contains(v.folder, "/") {
+		if !v.provisioned || v.released || v.claim.UID == "" || strings.Contains(v.folder, "/") || mirror.Is(v.folder) {
 			continue
 		}
 		why := v.node + " is no longer in the cluster"

@@ -55,6 +55,8 @@ const (
 	DiskRepaired      Code = "DiskRepaired"
 	VolumeLost        Code = "VolumeLost"
 	VolumesFull       Code = "VolumesFull"
+	MirrorDegraded    Code = "MirrorDegraded"
+	MirrorUnavailable Code = "MirrorUnavailable"
 	DiskMissing       Code = "DiskMissing"
 	DiskUnusable      Code = "DiskUnusable"
 	PolicyNotEnforced Code = "PolicyNotEnforced"

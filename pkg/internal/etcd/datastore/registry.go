@@ -243,3 +243,8 @@ func (c *Client) get(ctx context.Context, key string, options ...clientv3.OpOpti
 		return etcd.Get(ctx, key, options...)
 	})
 }
+
+// SentDown reports whether an order or an upgrade has told a node to go down, so that its silence is no news.
+func (c ClusterRecord) SentDown(node cluster.NodeID) bool {
+	return c.Queue.Of(node).Stage == nodeop.Down || c.Rollout.UpgradeOf(node).Stage == rollout.Boot
+}

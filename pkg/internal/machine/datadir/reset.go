@@ -32,7 +32,8 @@ func volumesIn(dir string) (names []string, _ error) {
 		return nil, nil
 	}
 	for _, folder := range folders {
-		if !strings.HasPrefix(folder.Name(), ".") {
+		// Only the leader knows whether a mirrored volume has another copy.
+		if !strings.HasPrefix(folder.Name(), ".") && !strings.HasPrefix(folder.Name(), cluster.MirrorPrefix) {
 			names = append(names, folder.Name())
 		}
 	}

@@ -8,12 +8,15 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/limit"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -28,6 +31,8 @@ type Server struct {
 	Self       watch.View[wire.Report]
 	Assignment watch.View[wire.Assignment]
 	Contact    watch.View[wire.Contact]
+	// Describers add what only the leader knows. They are known once the daemon is wired.
+	Describers *atomic.Pointer[[]func(*api.Status)]
 	// DiskSpace measures the data partition.
 	DiskSpace func() (available, total uint64, err error)
 }
@@ -87,8 +92,27 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for code, count := range counts {
 		gauge("condition", "The conditions that the node has, by code.", count, prometheus.Labels{"code": string(code)})
 	}
+	for _, m := range c.mirrors() {
+		for _, state := range []api.MirrorState{api.MirrorInSync, api.MirrorCatchingUp, api.MirrorOneCopy, api.MirrorUnavailable, api.MirrorStarting} {
+			gauge("mirror_state", "The state of each mirrored volume, on the leader.", map[bool]float64{true: 1}[m.State == state], prometheus.Labels{"claim": m.Claim, "state": string(state)})
+		}
+		if m.State == api.MirrorCatchingUp {
+			gauge("mirror_caught_up_ratio", "How far a mirrored volume's catch-up is.", float64(m.Percent)/100, prometheus.Labels{"claim": m.Claim})
+		}
+	}
 	if available, total, err := c.DiskSpace(); err == nil {
 		gauge("data_available_bytes", "Room on the data partition, without etcd's reserve.", float64(available), nil)
 		gauge("data_size_bytes", "The size of the data partition.", float64(total), nil)
 	}
+}
+
+// mirrors has one for each claim. A volume that was retained may bear the name of a later one's.
+func (s *Server) mirrors() []api.Mirror {
+	var status api.Status
+	if describers := s.Describers.Load(); describers != nil {
+		for _, describe := range *describers {
+			describe(&status)
+		}
+	}
+	return slices.CompactFunc(status.Mirrors, func(a, b api.Mirror) bool { return a.Claim == b.Claim })
 }

@@ -135,6 +135,8 @@ func (t *turn) advance(move *NodeUpgrade) {
 		t.wait(t.obstacleFor(n))
 	case n.Member && checkEtcdData(t.Release, t.view.EtcdData) != nil:
 		t.fail(move, n, checkEtcdData(t.Release, t.view.EtcdData).Error())
+	case t.copyInTheWay(n) != "":
+		t.wait(t.copyInTheWay(n))
 	case t.view.Busy != "":
 		t.wait(t.view.Busy)
 	case move.Stage == Write:
@@ -214,6 +216,20 @@ func (t *turn) obstacleFor(n Node) string {
 		}
 	}
 	return ""
+}
+
+// copyInTheWay keeps the two copies of a mirrored volume from being down at once, or both drained, which would leave its pods no node.
+func (t *turn) copyInTheWay(n Node) string {
+	duties := t.view.Duties[n.ID]
+	if t.Options.Force {
+		return ""
+	}
+	for _, partner := range duties.Partners {
+		if stage := t.UpgradeOf(partner).Stage; stage == Boot || t.UpgradeOf(n.ID).Stage == Write && (stage == Drain || stage == Uncordon) {
+			return t.view.node(partner).Name + " comes first, as it shares a mirrored volume with " + n.Name
+		}
+	}
+	return duties.Obstacle(n.Name)
 }
 
 // passesOver reports whether a worker is gone, and could not come back with a kubelet that is too new.

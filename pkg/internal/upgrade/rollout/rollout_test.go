@@ -56,6 +56,25 @@ func TestWorkersGoDownAsManyAtOnceAsOrdered(t *testing.T) {
 	}
 }
 
+func TestTheTwoCopiesOfAVolumeGoDownInTurn(t *testing.T) {
+	w := newWorld(1, 2)
+	w.duties = map[cluster.NodeID]cluster.Duties{"n2": {Partners: []cluster.NodeID{"n3"}}, "n3": {Partners: []cluster.NodeID{"n2"}, LastCopy: "shop/db"}}
+	expect(t, "the order", text(w.order(Options{Concurrency: 2}, releaseB)), "")
+	w.run(nil)
+	expect(t, "while one has the last copy", w.versions()+": "+w.waiting, "bba: n3 has the only good copy of shop/db")
+
+	w = newWorld(1, 2)
+	w.duties = map[cluster.NodeID]cluster.Duties{"n2": {Partners: []cluster.NodeID{"n3"}}, "n3": {Partners: []cluster.NodeID{"n2"}}}
+	expect(t, "the order", text(w.order(Options{Concurrency: 2}, releaseB)), "")
+	w.run(func(*machine) bool {
+		if len(without(w.state.Upgrades, func(m NodeUpgrade) bool { return m.Stage != Drain && m.Stage != Boot })) > 1 {
+			t.Fatalf("both are out of use: %+v", w.state.Upgrades)
+		}
+		return false
+	})
+	expect(t, "the end", w.versions(), "bbb")
+}
+
 func TestAFailureHaltsWithItsReason(t *testing.T) {
 	for want, fail := range map[string]func(*machine) bool{
 		"fell back to a, because its daemon kept exiting": func(m *machine) bool {

@@ -132,6 +132,8 @@ func (n Node) live() bool { return n.Silent == 0 }
 type View struct {
 	Nodes  []Node
 	Leader cluster.NodeID
+	// Duties are only known while a node is being upgraded.
+	Duties map[cluster.NodeID]cluster.Duties
 	// EtcdData is the version of etcd that its files need.
 	EtcdData string
 	// Serial is greater than the ID of any move so far. It grows by at least one with each stored state.

@@ -49,6 +49,7 @@ type world struct {
 	// busy is an order that has the turn.
 	busy    string
 	waiting string
+	duties  map[cluster.NodeID]cluster.Duties
 	// rebooted lists the nodes that were ordered down, and "→NAME" for each hand-over.
 	rebooted []string
 }
@@ -75,7 +76,7 @@ func (w *world) machine(id cluster.NodeID) *machine {
 }
 
 func (w *world) view() View {
-	v := View{Leader: w.leader, EtcdData: w.etcdData, Serial: w.serial, Busy: w.busy}
+	v := View{Leader: w.leader, EtcdData: w.etcdData, Serial: w.serial, Busy: w.busy, Duties: w.duties}
 	for _, m := range w.machines {
 		n := m.Node
 		n.Boot, n.Healthy, n.CanLead = fmt.Sprint("boot", m.boots), m.kubelet && !m.Slots.Trial, true

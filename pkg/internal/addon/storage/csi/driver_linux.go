@@ -25,7 +25,7 @@ const socket = "/var/lib/kubelet/plugins_registry/nodeinit.sock"
 // Volumes are the node's, by their handles.
 type Volumes interface {
 	// Path fails unless the data is there to be used.
-	Path(handle string) (string, error)
+	Path(ctx context.Context, handle string) (string, error)
 	Use(ctx context.Context, handle string) (used, available, size int64, _ error)
 }
 
@@ -90,15 +90,15 @@ func (*Driver) NodeGetCapabilities(context.Context, *spec.NodeGetCapabilitiesReq
 }
 
 // NodePublishVolume mounts a volume for a pod. It never makes one.
-func (d *Driver) NodePublishVolume(_ context.Context, r *spec.NodePublishVolumeRequest) (*spec.NodePublishVolumeResponse, error) {
+func (d *Driver) NodePublishVolume(ctx context.Context, r *spec.NodePublishVolumeRequest) (*spec.NodePublishVolumeResponse, error) {
 	if r.GetVolumeCapability().GetMount() == nil {
 		return nil, status.Error(codes.InvalidArgument, "the volume is a file system, and no block device")
 	}
-	source, err := d.Volumes.Path(r.GetVolumeId())
+	target := r.GetTargetPath()
+	source, err := d.Volumes.Path(ctx, r.GetVolumeId())
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
-	target := r.GetTargetPath()
 	if err := os.MkdirAll(target, 0o750); err != nil {
 		return nil, err
 	}

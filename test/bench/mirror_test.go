@@ -1,0 +1,108 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/lab"
+	"github.com/nodeinit/nodeinit/test/labtest"
+)
+
+// plainDRBD is DRBD with its default settings on a disk of its own. It takes the two addresses.
+const plainDRBD = `disk=/dev/disk/by-id/virtio-PLAIN
+drbdmeta --force 255 v08 $disk internal create-md
+drbdsetup new-resource plain; drbdsetup new-minor plain 255 0; drbdsetup attach 255 $disk $disk internal
+drbdsetup connect plain $1:7788 $2:7788 --protocol=C`
+
+// useClaims runs a pod with so many claims of a class, and returns its node.
+func useClaims(c *labtest.Cluster, name, class string, count int, more string) string {
+	var claims, mounts []string
+	for i := range count {
+		claims = append(claims, fmt.Sprintf("{metadata: {name: v%d}, spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}", i, class))
+		mounts = append(mounts, fmt.Sprintf("{name: v%d, mountPath: /v%[1]d}", i))
+	}
+	c.Apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %[1]s, namespace: default}, spec: {selector: {matchLabels: {app: %[1]s}}, volumeClaimTemplates: [%s],
+		template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[3]s, command: [sleep, inf], volumeMounts: [%s]}], %s}}}}`,
+		name, strings.Join(claims, ","), labtest.Toolbox, strings.Join(mounts, ","), more))
+	c.WaitPod(name + "-0")
+	c.WaitStatus("all are in sync", func(s api.Status) error {
+		return labtest.Same(slices.ContainsFunc(s.Mirrors, func(m api.Mirror) bool { return m.State != api.MirrorInSync }), false)
+	})
+	return c.Kubectl("get", "pod", name+"-0", "-o", "jsonpath={.spec.nodeName}")
+}
+
+// heldMemory is what the kernel and the daemon hold and cannot drop, in bytes.
+func heldMemory(t *testing.T, c *labtest.Cluster, vm string) (bytes float64) {
+	var readings []float64
+	for range 5 {
+		bytes = 0
+		for field := range strings.FieldsSeq(c.Exec(vm, "sh", "-c", `sync; echo 3 >/proc/sys/vm/drop_caches; sleep 2
+			grep -hE '^(SUnreclaim|VmallocUsed|Percpu|RssAnon):' /proc/meminfo /proc/$(systemctl show -P MainPID nodeinit)/status | tr -dc '0-9\n'`)) {
+			kib, err := strconv.ParseFloat(field, 64)
+			labtest.Must(t, err)
+			bytes += kib * 1024
+		}
+		readings = append(readings, bytes)
+	}
+	return median(readings)
+}
+
+func TestMirror(t *testing.T) {
+	c := labtest.Up(t, "1", labtest.Set("controlPlanes=1", "backup=off"))
+	vms := c.Add("qemu,qemu", labtest.LeaveOff(), labtest.Set("role=worker", "disks=[{match: {serial: POOL}}]"))
+	for _, vm := range vms {
+		for _, serial := range []string{"POOL", "PLAIN"} {
+			path, err := c.Lab.SecondDisk(vm, serial)
+			labtest.Must(t, err)
+			labtest.Must(t, os.WriteFile(path, nil, 0o600))
+			labtest.Must(t, os.Truncate(path, 4<<30))
+		}
+	}
+	c.On(lab.SameAddress, vms...)
+	c.WaitReady()
+	c.Kubectl("cordon", "n1")
+	user, other := vms[0], vms[1]
+	prefer := "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchFields: [{key: metadata.name, operator: In, values: [" + user + "]}]}}]}}"
+
+	// The node without the pods shows what the copies alone cost.
+	none := heldMemory(t, c, other)
+	labtest.Equal(t, "the pod's node", useClaims(c, "one", "mirrored", 1, prefer), user)
+	one := heldMemory(t, c, other)
+	labtest.Equal(t, "the pod's node", useClaims(c, "three", "mirrored", 3, prefer), user)
+	each := (heldMemory(t, c, other) - one) / 3
+	record(t, figure{name: "mirrorMemory.volume", unit: "MB", atMost: 40}, ours, each/megabyte)
+	record(t, figure{name: "mirrorMemory.node", unit: "MB", atMost: 20}, ours, (one-none-each)/megabyte)
+
+	labtest.Equal(t, "the pod's node", useClaims(c, "local", "local-path", 1, prefer), user)
+	for i, vm := range vms {
+		c.Exec(vm, "sh", "-ec", plainDRBD, "sh", c.Node(vm).Address, c.Node(vms[1-i]).Address)
+	}
+	c.WaitExec(user, "drbdsetup cstate 255 | grep -x Connected")
+	c.Exec(user, "sh", "-ec", "drbdsetup new-current-uuid 255 --clear-bitmap; drbdsetup primary 255; mkfs.ext4 -q -E nodiscard,assume_storage_prezeroed=1 /dev/drbd255; mount --mkdir -o noatime /dev/drbd255 /run/plain")
+	folderOf := func(claim string) string {
+		volume := c.Kubectl("get", "pvc", claim, "-o", "jsonpath={.spec.volumeName}")
+		return c.Exec(user, "sh", "-c", "echo /var/lib/kubelet/pods/*/volumes/*/"+volume+"/mount")
+	}
+	mirrored, local := folderOf("v0-one-0"), folderOf("v0-local-0")
+	// Each overwrites a file in place, as a database does its log.
+	const writes = 1000
+	rate := func(dir string) float64 {
+		c.Exec(user, "dd", "if=/dev/urandom", "of="+dir+"/log", "bs=1M", "count=8", "conv=fsync,notrunc")
+		began := time.Now()
+		c.Exec(user, "dd", "if=/dev/zero", "of="+dir+"/log", "bs=8k", fmt.Sprint("count=", writes), "oflag=dsync", "conv=notrunc")
+		return writes / time.Since(began).Seconds()
+	}
+	for range 5 {
+		record(t, figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}, ours, rate(mirrored))
+		record(t, figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}, peer, rate("/run/plain"))
+		record(t, figure{name: "localWrites", unit: "writes/s"}, ours, rate(local))
+	}
+}
