@@ -81,7 +81,7 @@ func sortVolumes(all []api.Volume) []api.Volume {
 
 // volumeID tells apart the data that one claim has had.
 func volumeID(v api.Volume) string {
-	if _, own, isCopy := strings.Cut(v.Folder, "~"); isCopy && strings.HasPrefix(v.Folder, "mirror-") {
+	if _, own, isCopy := strings.Cut(v.Folder, "~"); isCopy && strings.HasPrefix(v.Folder, "mirror-pvc-") {
 		return v.Node + ":mirror-" + own
 	}
 	if strings.HasPrefix(v.Folder, "pvc-") && !strings.Contains(v.Folder, ".aside-") {

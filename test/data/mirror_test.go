@@ -161,9 +161,9 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Off(other)
 		prints(c, "notes", "echo lost >note && sync note", "")
 		c.WaitCondition("n1", "MirrorDegraded", other+" does not answer")
-		for _, order := range []string{"reboot", "remove", "reset"} {
+		for order, refusal := range map[string]string{"reboot": "only good copy", "remove": "only good copy", "reset": "a reset would wipe"} {
 			_, err := c.TryNodeinit("node", order, user, "--yes")
-			labtest.Fails(t, "a "+order, err, "only good copy")
+			labtest.Fails(t, "a "+order, err, refusal)
 		}
 		c.Off(user)
 		c.On(lab.SameAddress, other)

@@ -31,7 +31,7 @@ type Witness struct {
 }
 
 // MirrorPrefix begins the folder of each copy of a mirrored volume.
-const MirrorPrefix = "mirror-"
+const MirrorPrefix = "mirror-pvc-"
 
 // Duties are what a node does for mirrored volumes, as far as it bears on taking the node down.
 type Duties struct {

@@ -8,3 +8,6 @@ const NativeLabel = "nodeinit.internal/native"
 
 // MirroredLabel is on each PersistentVolume that has two copies.
 const MirroredLabel = "nodeinit.internal/mirrored"
+
+// OnlyCopyAnnotation names the node, while such a volume has only one that is current.
+const OnlyCopyAnnotation = "nodeinit.internal/only-copy"

@@ -55,9 +55,12 @@ func stakesOf(volumes []corev1.PersistentVolume, pods []corev1.Pod, since time.T
 	return stakes
 }
 
-// isLocalTo reports whether a volume, of whatever provisioner, is tied to one node by its name. A mirrored one only is while it is in use.
+// isLocalTo reports whether a volume, of whatever provisioner, is tied to one node by its name.
 func isLocalTo(pv corev1.PersistentVolume, node string) bool {
-	if pv.Labels[MirroredLabel] != "" || pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
+	if pv.Labels[MirroredLabel] != "" {
+		return pv.Annotations[OnlyCopyAnnotation] == node
+	}
+	if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
 		return false
 	}
 	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {

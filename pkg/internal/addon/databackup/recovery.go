@@ -77,6 +77,13 @@ type step struct {
 func (r ruins) plan(order api.DataOrder) (steps []step) {
 	moving := map[string][]int{}
 	for _, it := range r.items {
+		// A mirrored volume is not lost while either of its machines may only be off.
+		for _, home := range it.homes {
+			_, answers := r.has[home]
+			if _, has := r.has[it.Node][it.Folder]; !answers && !has {
+				it.Node = home
+			}
+		}
 		old := r.node(it.Node)
 		state, kept := r.has[it.Node][it.Folder]
 		if it.idle || len(it.holders) > 0 || it.Folder != "" && it.Node == "" || kept && state != api.VolumeOffline && state != api.VolumeHeld {

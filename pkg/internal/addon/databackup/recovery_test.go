@@ -67,14 +67,15 @@ func TestWhereEachVolumeIsRestored(t *testing.T) {
 		"a pod's wish": {func(r *ruins) {
 			r.pods["shop/log"] = []corev1.Pod{{Spec: corev1.PodSpec{NodeSelector: map[string]string{"name": "y"}}}}
 		}, "a b", "db>y log>y replica>x"},
-		"another architecture": {func(r *ruins) { r.nodes[2].Arch = "arm" }, "a b", "db>y log>y replica>y"},
-		"one may only be off":  {func(*ruins) {}, "b", "db:skipped log:skipped replica>x"},
-		"an edge node":         {func(r *ruins) { r.nodes[0].Fitness.Role = cluster.RoleEdge }, "a b", "db:skipped log:skipped replica>x"},
-		"one has its volumes":  {back(states{"db": api.VolumeInUse, "log": api.VolumeDeleted}), "a b", "replica>x"},
-		"one has lost one":     {back(states{"db": api.VolumeInUse}), "a b", "log>a replica>x"},
-		"its disk is dead":     {back(states{"db": api.VolumeInUse, "log": api.VolumeOffline}), "a b", "log:skipped replica>x"},
-		"another has its disk": {func(r *ruins) { r.has["y"]["replica"] = api.VolumeOrphaned }, "a b", "db>x log>x replica:skipped"},
-		"no copy":              {func(r *ruins) { r.repositories = r.repositories[1:] }, "a b", "db:skipped log>x replica>y"},
+		"another architecture":                         {func(r *ruins) { r.nodes[2].Arch = "arm" }, "a b", "db>y log>y replica>y"},
+		"one may only be off":                          {func(*ruins) {}, "b", "db:skipped log:skipped replica>x"},
+		"an edge node":                                 {func(r *ruins) { r.nodes[0].Fitness.Role = cluster.RoleEdge }, "a b", "db:skipped log:skipped replica>x"},
+		"one has its volumes":                          {back(states{"db": api.VolumeInUse, "log": api.VolumeDeleted}), "a b", "replica>x"},
+		"one has lost one":                             {back(states{"db": api.VolumeInUse}), "a b", "log>a replica>x"},
+		"its disk is dead":                             {back(states{"db": api.VolumeInUse, "log": api.VolumeOffline}), "a b", "log:skipped replica>x"},
+		"another has its disk":                         {func(r *ruins) { r.has["y"]["replica"] = api.VolumeOrphaned }, "a b", "db>x log>x replica:skipped"},
+		"a mirror whose other machine may only be off": {func(r *ruins) { r.items[2].Node, r.items[2].homes = "y", []string{"b", "y"} }, "a", "db>x log>x replica:skipped"},
+		"no copy":                                      {func(r *ruins) { r.repositories = r.repositories[1:] }, "a b", "db:skipped log>x replica>y"},
 	} {
 		var got []string
 		for _, s := range afterAFire(test.edit).plan(api.DataOrder{Gone: strings.Fields(test.gone)}) {

@@ -340,13 +340,16 @@ func (d *Disk) save() error {
 
 // cleared returns the doomed volumes that have no data left outside the trash.
 func (d *Disk) cleared() (names []string) {
+	var awaited []string
 	for _, o := range d.owners() {
 		keeper, _ := ownerOf(o.Folder, d.owners())
 		if o.Doomed && (!keeper.Doomed || !slices.ContainsFunc(d.folders, func(f folder) bool { return f.name == o.Folder && f.place != trash })) {
 			names = append(names, o.Volume)
+		} else {
+			awaited = append(awaited, o.Volume) // A mirrored volume can have several folders here.
 		}
 	}
-	return names
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(awaited, name) })
 }
 
 func volumesFailing(err error) health.Condition {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
@@ -39,12 +38,7 @@ func (c copies) Snapshot(ctx context.Context, folder string, read func(dir strin
 }
 
 // Refresh implements mirror.Folders.
-func (c copies) Refresh() {
-	_, _ = c.disk.obey(func() error { // A node that is starting asks anyway.
-		c.disk.answeredAt = time.Time{}
-		return nil
-	})
-}
+func (c copies) Refresh() { c.disk.refresh() }
 
 // mounts are the volumes of both kinds, for the kubelet.
 type mounts struct {

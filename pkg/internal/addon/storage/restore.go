@@ -51,6 +51,10 @@ func planRestore(v restoreView) (plan api.RestorePlan, _ error) {
 	switch {
 	case !v.converts && user >= 0:
 		return plan, rpc.BadRequest("that data is in use, by the claim %s", v.volumes[user].shape)
+	case mirror.Is(v.data.Folder) && slices.ContainsFunc(v.volumes, func(other volume) bool {
+		return other.folder == mirror.HandleOf(v.data.Folder) && !other.doomed && !other.uses(v.data.Node, v.data.Folder)
+	}):
+		return plan, rpc.BadRequest("that is a former copy of a mirrored volume that still exists; delete the claim %s and its PersistentVolume first", name)
 	case v.converts && mirror.Is(v.data.Folder):
 		return plan, rpc.BadRequest("the claim %s is mirrored already", name)
 	case v.converts && (user < 0 || v.existing == nil || v.existing.Spec.VolumeName != v.volumes[user].name):

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -37,6 +39,7 @@ func (d *Disk) Routes(keys *pki.Keyring) map[string]http.Handler {
 
 // list measures one folder if the query names it, and else all.
 func (d *Disk) list(ctx context.Context, _ rpc.Caller, query url.Values) ([]api.Volume, error) {
+	d.confirmOrphans(ctx)
 	volumes, paths := d.describe()
 	for i, v := range volumes {
 		switch {
@@ -51,6 +54,33 @@ func (d *Disk) list(ctx context.Context, _ rpc.Caller, query url.Values) ([]api.
 		}
 	}
 	return volumes, ctx.Err()
+}
+
+// refresh has the loop ask the leader at once.
+func (d *Disk) refresh() {
+	_, _ = d.obey(func() error { // A node that is starting asks anyway.
+		d.answeredAt = time.Time{}
+		return nil
+	})
+}
+
+// confirmOrphans asks the leader again if a folder seems to have no owner. One that has just been made has got its owner since the last answer.
+func (d *Disk) confirmOrphans(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, syncPeriod)
+	defer cancel()
+	began := time.Now()
+	doubtful := func() bool {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.answeredAt.Before(began) && slices.ContainsFunc(d.folders, func(f folder) bool {
+			return d.isOrphan(f) && time.Since(cmp.Or(d.orphanedAt[f.name], began)) < orphanAfter
+		})
+	}
+	if doubtful() {
+		d.refresh()
+	}
+	for doubtful() && watch.Wait(ctx, 20*time.Millisecond) {
+	}
 }
 
 func (d *Disk) describe() (volumes []api.Volume, paths []string) {

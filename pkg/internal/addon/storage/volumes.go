@@ -134,7 +134,7 @@ func FolderFor(volume, namespace, claim string) string {
 
 // MirrorFolderFor returns the name of a new mirrored volume's first copy.
 func MirrorFolderFor(volume, namespace, claim string) string {
-	return mirror.NewFolder(cluster.MirrorPrefix + FolderFor(volume, namespace, claim))
+	return mirror.NewFolder(cluster.MirrorPrefix + FolderFor(strings.TrimPrefix(volume, "pvc-"), namespace, claim))
 }
 
 // asMirrored turns a new volume for a first copy into the mirrored one.

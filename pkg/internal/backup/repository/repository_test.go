@@ -76,7 +76,7 @@ func TestEveryStoreHoldsOnlyWholeFiles(t *testing.T) {
 func TestANodeReachesOnlyItsOwnRepository(t *testing.T) {
 	all := Folder{Dir: t.TempDir()}
 	must(t, put(t, all, "other/config", "secret"))
-	for _, path := range []string{"/../other/config", "/%2e%2e/other/config", "/..%2Fall/config", "/../", `/..\other\config`, "//other/config"} {
+	for _, path := range []string{"/../other/config", "/%2e%2e/other/config", "/..%2Fall/config", "/../", `/..\all\config`, "//other/config"} {
 		answer := httptest.NewRecorder()
 		if Handler(Sub(all, "own/"), nil).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil)); answer.Code != http.StatusBadRequest {
 			t.Errorf("%s gives %d %s", path, answer.Code, answer.Body)

@@ -51,6 +51,8 @@ type holder struct {
 	// slot is nil while the copy has none.
 	slot  *slot
 	image image
+	// whole is what the image's metadata says. It is read once each time that the copy is not attached.
+	whole *bool
 	// told is the last message, without the figures that change all the time.
 	told message
 	// unsettled is true while the leader wants to see the stored record.
@@ -65,6 +67,9 @@ type holder struct {
 // run returns once the node is rid of the copy.
 func (h *holder) run(ctx context.Context) {
 	defer h.jobs.Wait()
+	if h.slot != nil {
+		h.beside("resume", func(s slot) error { s.letGo(ctx); return nil })
+	}
 	for h.presentAt = time.Now(); h.slot != nil || h.node.lists(h.folder); {
 		_, woken := h.wakes.Watch()
 		pause := lookPeriod
@@ -178,8 +183,14 @@ func (h *holder) report(ctx context.Context, v arbiter.View) (granted bool) {
 	}
 	if v.Data == arbiter.Present {
 		sent.Used, sent.Outline = h.image.used(), h.outline
+		if v.State != (arbiter.State{}) || h.image == "" {
+			h.whole = nil
+		} else if h.whole == nil {
+			h.whole = new(h.image.checkWhole(ctx) == nil)
+		}
+		sent.Whole = h.whole != nil && *h.whole
 	}
-	answer, err := h.node.ask(ctx, sent)
+	answer, err := h.ask(ctx, sent)
 	h.told, h.toldAt = gist, time.Now()
 	if err != nil {
 		slog.Debug("cannot report on a mirrored volume", "folder", h.folder, "error", err)
@@ -192,9 +203,29 @@ func (h *holder) report(ctx context.Context, v arbiter.View) (granted bool) {
 	return granted
 }
 
+// ask goes on watching the kernel, since a disk that fails must not wait for the leader.
+func (h *holder) ask(ctx context.Context, sent message) (answer order, err error) {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		answer, err = h.node.ask(ctx, sent)
+	}()
+	for {
+		if arbiter.Next(h.look()) == arbiter.Freeze {
+			_ = h.slot.Do(ctx, "suspend-io") // The round tries again, and says what is wrong.
+		}
+		select {
+		case <-answered:
+			return answer, err
+		case <-time.After(lookPeriod):
+		}
+	}
+}
+
 func (h *holder) hear(answer order) {
 	if own, _ := answer.Record.Sides(h.folder); own != nil && h.image != "" {
-		if last, _, _ := keptFile(string(h.image)).Load(); last.Serial != answer.Record.Serial {
+		// Another secret may mean another token, and the old seal would no longer open.
+		if last, _, _ := keptFile(string(h.image)).Load(); last.Serial != answer.Record.Serial || answer.Secret != h.Order.Secret {
 			// A full disk must not freeze the volume. The record only matters after a restore of etcd.
 			if err := keptFile(string(h.image)).Save(kept{Serial: answer.Record.Serial, Current: own.Current, Sealed: answer.Sealed}); err != nil {
 				slog.Debug("cannot store a mirrored volume's record", "folder", h.folder, "error", err)

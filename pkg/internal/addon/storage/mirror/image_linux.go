@@ -64,18 +64,29 @@ func (i image) makeMeta(ctx context.Context, device drbd.Device, lineage int64, 
 
 var errHalfCopied = errors.New("it was still catching up, and is no whole file system")
 
-// declare has DRBD take the image for the volume, whatever it thought of it before.
-func (i image) declare(ctx context.Context, device drbd.Device, lineage int64) error {
-	former, _ := filepath.Glob(filepath.Join(string(i), "meta-*[0-9]")) // The pattern is sound.
-	for _, path := range former {
-		if _, err := device.Meta(ctx, path, "apply-al"); err != nil {
-			return err
-		}
-		if said, err := device.Meta(ctx, path, "dstate"); err != nil {
+func (i image) metas() []string {
+	paths, _ := filepath.Glob(filepath.Join(string(i), "meta-*[0-9]")) // The pattern is sound.
+	return paths
+}
+
+// checkWhole is for an image that is not attached.
+func (i image) checkWhole(ctx context.Context) error {
+	for _, path := range i.metas() {
+		// drbdmeta refuses the number of a device that is attached, and no volume has this one.
+		if said, err := drbd.Device(slots).Meta(ctx, path, "dstate"); err != nil {
 			return err
 		} else if strings.HasPrefix(said, string(arbiter.Inconsistent)) {
 			return errHalfCopied
 		}
+	}
+	return nil
+}
+
+// declare has DRBD take the image for the volume, whatever it thought of it before.
+func (i image) declare(ctx context.Context, device drbd.Device, lineage int64) error {
+	former := i.metas()
+	if err := i.checkWhole(ctx); err != nil {
+		return err
 	}
 	info, err := os.Stat(i.disk())
 	if err == nil {

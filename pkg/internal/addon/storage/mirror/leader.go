@@ -168,7 +168,7 @@ func (l *Leader) report(ctx context.Context, caller rpc.Caller, sent message) (a
 	sender, _ := t.Registry().Node(caller.ID)
 	holds := func(v volume) bool {
 		own, _ := v.record.Sides(sent.Folder)
-		return own != nil && (own.NodeID == caller.ID || own.Node == sender.Name)
+		return own != nil && (own.NodeID == caller.ID || own.Node == sender.Name && (sender.Full || own.NodeID == ""))
 	}
 	all := t.volumes()
 	if !slices.ContainsFunc(all, holds) && sent.State != (arbiter.State{}) {
@@ -200,7 +200,7 @@ func (l *Leader) report(ctx context.Context, caller rpc.Caller, sent message) (a
 	if r.Epoch != s.epoch || own == nil {
 		return order{Unsettled: r.Epoch != s.epoch}, nil
 	}
-	answer.Record, answer.Bound, answer.Peer, answer.Rate = r, v.bound, s.nodes[peer.Node].Address, s.rateFor(all, *own, *peer)
+	answer.Record, answer.Bound, answer.Peer, answer.Rate = r, v.bound, s.nodeOf(*peer).Address, s.rateFor(all, *own, *peer)
 	if drawn := s.latest(*peer).Outline; drawn.For == own.Folder && drawn.Size <= deviceSize(r.Size) {
 		answer.Outline = drawn.Outline
 	}

@@ -37,8 +37,8 @@ func (s survey) checkPromotion(v volume, node string) (loses string, _ error) {
 		return "", rpc.BadRequest("the disk of %s may be an old copy of itself; run `nodeinit volume accept %[1]s` first", node)
 	case h.Data != arbiter.Present:
 		return "", rpc.BadRequest("%s does not answer, or lacks its copy; `nodeinit volume restore` takes a backup", node)
-	case h.State.Disk == arbiter.Inconsistent:
-		return "", rpc.BadRequest("the copy on %s was still catching up, and is no whole file system; `nodeinit volume restore` takes a backup", node)
+	case !h.Whole && !h.State.Disk.Usable() && h.State.Disk != arbiter.Outdated:
+		return "", rpc.BadRequest("the copy on %s was still catching up or cannot be read, and is no whole file system; `nodeinit volume restore` takes a backup", node)
 	case v.record.Epoch == s.epoch && slices.ContainsFunc(v.record.Copies[:], s.serves):
 		return "", rpc.BadRequest("%s has a current copy that works, so nothing need be given up", v.claimName())
 	case c.Current || v.record.SplitAt == 0:

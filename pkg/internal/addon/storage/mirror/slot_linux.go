@@ -90,6 +90,23 @@ func (s slot) promoteAlone(ctx context.Context) error {
 
 func (s slot) withdrawGrant() error { return os.RemoveAll(s.path("granted")) }
 
+// resize first holds the file system still. DRBD waits for the writes under way, and takes no other command meanwhile.
+// If the peer were lost just then, nothing could thaw them.
+func (s slot) resize(ctx context.Context, how string) error {
+	defer s.letGo(context.WithoutCancel(ctx))
+	if _, err := pool.Run(ctx, "fsfreeze", "--freeze", s.mountDir()); err != nil {
+		return err
+	}
+	return s.Do(ctx, "resize", how)
+}
+
+// letGo undoes that, also for a daemon that has died in between.
+func (s slot) letGo(ctx context.Context) {
+	if mounted, _, _ := s.mounts(); mounted {
+		_, _ = pool.Run(ctx, "fsfreeze", "--unfreeze", s.mountDir()) // Mostly it is not frozen.
+	}
+}
+
 func (s slot) release(ctx context.Context) error {
 	if err := unmount(s.mountDir()); err != nil {
 		return err

@@ -20,7 +20,8 @@ const freshFor = 12 * time.Second
 // hearing is a copy's last report.
 type hearing struct {
 	message
-	at time.Time
+	// since is when its reports began to come without a gap.
+	at, since time.Time
 	// fitAt is when it last was of use, if only as the target of a catch-up. peak is the most that it has been behind in that.
 	fitAt time.Time
 	peak  int64
@@ -28,6 +29,9 @@ type hearing struct {
 
 func (h hearing) after(sent message, now time.Time) hearing {
 	sent.Sealed, sent.Problem = nil, health.Printable(fmt.Sprintf("%.400s", sent.Problem))
+	if now.Sub(h.at) > freshFor {
+		h.since = now
+	}
 	h.message, h.at, h.peak = sent, now, max(h.peak, sent.State.Behind)
 	if sent.State.Link == arbiter.Connected && !sent.State.Disk.Broken() || h.fitAt.IsZero() {
 		h.fitAt = now
@@ -58,7 +62,7 @@ type survey struct {
 
 // latest is zero for a copy that has not reported of late.
 func (s survey) latest(c arbiter.Copy) hearing {
-	if h := s.heard[c.Folder]; s.now.Sub(h.at) < freshFor && s.nodes[c.Node].Live() && s.nodes[c.Node].ID != "" {
+	if h := s.heard[c.Folder]; s.now.Sub(h.at) < freshFor && s.nodeOf(c).Live() && s.nodeOf(c).ID != "" {
 		return h
 	}
 	return hearing{}
@@ -69,13 +73,17 @@ func (s survey) serves(c arbiter.Copy) bool { return c.Current && s.latest(c).St
 // isRemoved is false of a node that has only got another name.
 func (s survey) isRemoved(c arbiter.Copy) bool { return c.Folder != "" && s.nodeOf(c).ID == "" }
 
+// nodeOf goes by the name only for a node with the full token. With a worker's, anybody could take the name of one that was removed.
 func (s survey) nodeOf(c arbiter.Copy) machine {
 	for _, node := range s.nodes {
 		if node.ID == c.NodeID {
 			return node
 		}
 	}
-	return s.nodes[c.Node]
+	if named := s.nodes[c.Node]; named.Full || c.NodeID == "" {
+		return named
+	}
+	return machine{}
 }
 
 // follow gives the copies their nodes' names after a rename, and their IDs after a flashing.
@@ -102,7 +110,9 @@ func (s survey) peerOf(r arbiter.Record, folder string) arbiter.Peer {
 	if peer == nil || peer.Folder == "" {
 		return arbiter.Peer{}
 	}
-	other := arbiter.Peer{Removed: s.isRemoved(*peer), Pods: arbiter.Pinned, Unfit: s.now.Sub(cmp.Or(s.heard[peer.Folder].fitAt, s.began))}
+	// While this copy was away, the other could not be connected either.
+	fitAt := slices.MaxFunc([]time.Time{s.heard[peer.Folder].fitAt, s.heard[folder].since, s.began}, time.Time.Compare)
+	other := arbiter.Peer{Removed: s.isRemoved(*peer), Pods: arbiter.Pinned, Unfit: s.now.Sub(fitAt)}
 	if pods, known := s.pods[peer.Folder]; known {
 		other.Pods = pods
 	}

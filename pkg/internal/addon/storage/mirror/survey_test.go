@@ -82,6 +82,11 @@ func TestWhatIsShownGuardedAndPromoted(t *testing.T) {
 			p.epoch++
 			p.silence("a")
 		}, "unavailable", "etcd was restored", "b", "whatever was written on a"},
+		"the outdated copy is not attached, and half copied": {func(p *pair) {
+			p.leaveAAlone()
+			p.silence("a")
+			p.says("b", arbiter.State{})
+		}, "unavailable", "is out of use", "a", "no whole file system"},
 		"a new leader has heard neither": {func(p *pair) { p.began, p.heard = p.now, nil }, "starting", "does not report", "a…b…", "b does not answer"},
 	} {
 		p := newPair()
@@ -107,11 +112,29 @@ func TestWhatIsShownGuardedAndPromoted(t *testing.T) {
 func TestACopyFollowsARenameAndAFlashing(t *testing.T) {
 	p := newPair()
 	renamed, flashed := p.nodes["a"], p.nodes["b"]
-	renamed.Name, flashed.ID = "c", "new"
+	renamed.Name, flashed.ID, flashed.Full = "c", "new", true
 	p.nodes = map[string]machine{"c": renamed, "b": flashed}
 	r := p.follow(p.record)
 	if got := fmt.Sprintf("%s %s %s %d", r.Homes(), r.Copies[0].NodeID, r.Copies[1].NodeID, r.Serial); got != "[c] a new 1" || p.follow(r) != r {
 		t.Errorf("got %s", got)
+	}
+	flashed.Full = false
+	if p.nodes["b"] = flashed; !p.isRemoved(p.record.Copies[1]) {
+		t.Error("a machine with a worker's token has got a copy by its name")
+	}
+}
+
+func TestACopyIsReplacedOnlyAfterTheOtherHasWaitedForIt(t *testing.T) {
+	p := newPair()
+	searching := arbiter.State{Disk: arbiter.Consistent, Link: arbiter.Searching}
+	p.pods = map[string]arbiter.Pods{"mirror-1~b": arbiter.NoPods}
+	p.now = p.now.Add(time.Hour) // a was off for so long.
+	for waited := time.Duration(0); waited <= arbiter.ReplaceAfter; waited += freshFor / 2 {
+		p.says("a", searching)
+		if got := arbiter.WantsNewPeer(p.record, p.heard["mirror-1~a"].Report, p.peerOf(p.record, "mirror-1~a")); got != (waited == arbiter.ReplaceAfter) {
+			t.Fatalf("after %s: %t", waited, got)
+		}
+		p.now = p.now.Add(freshFor / 2)
 	}
 }
 

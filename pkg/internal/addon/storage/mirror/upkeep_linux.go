@@ -95,13 +95,13 @@ func (h *holder) grow(ctx context.Context, v arbiter.View) error {
 			return err
 		}
 		h.growth.image = size
-	case !v.Mounted || s.Frozen || time.Since(h.growth.triedAt) < 2*urgentPeriod:
+	case !v.Mounted || s.Frozen || time.Since(h.growth.triedAt) < calmPeriod:
 	case s.Size < size && s.InSync():
 		h.growth.triedAt = time.Now() // It comes to nothing until the peer has enlarged its image.
-		h.beside("enlarge the device", func(s slot) error { return s.Do(ctx, "resize", "--assume-clean") })
+		h.beside("enlarge the device", func(s slot) error { return s.resize(ctx, "--assume-clean") })
 	case s.Size < size && s.Link != arbiter.Connected:
 		h.growth.triedAt = time.Now()
-		h.beside("enlarge the device", func(s slot) error { return s.Do(ctx, "resize", "--assume-peer-has-space") })
+		h.beside("enlarge the device", func(s slot) error { return s.resize(ctx, "--assume-peer-has-space") })
 	case h.told.Grown < s.Size:
 		h.growth.triedAt = time.Now()
 		h.beside("enlarge the file system", func(device slot) error {

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// Class is the one that every cluster has. Any class with the provisioner gets the same volumes.
-	Class       = "mirrored"
+	// Class is the one that every cluster has.
+	Class = "mirrored"
+	// Provisioner gives any class the same volumes.
 	Provisioner = "nodeinit.internal/mirrored"
 
 	recordAnnotation = "nodeinit.internal/mirror"
@@ -56,6 +57,9 @@ func RecordOf(pv corev1.PersistentVolume) (r arbiter.Record, _ bool) {
 func SetRecord(pv *corev1.PersistentVolume, r arbiter.Record) {
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, recordAnnotation, string(kube.Encode(r)))
 	metav1.SetMetaDataLabel(&pv.ObjectMeta, kube.MirroredLabel, "true")
+	if delete(pv.Annotations, kube.OnlyCopyAnnotation); countCurrent(r) == 1 {
+		pv.Annotations[kube.OnlyCopyAnnotation] = r.Homes()[0]
+	}
 	pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: r.Homes()}},
 	}}}}
@@ -83,10 +87,6 @@ func keepOfVolume(pv corev1.PersistentVolume) (v volume) {
 
 func (v volume) claimName() string { return v.claim.Namespace + "/" + v.claim.Name }
 
-func (v volume) handle() string {
-	return HandleOf(max(v.record.Copies[0].Folder, v.record.Copies[1].Folder))
-}
-
 func (v volume) copyOn(node string) (arbiter.Copy, bool) {
 	if i := slices.IndexFunc(v.record.Copies[:], func(c arbiter.Copy) bool { return c.Folder != "" && c.Node == node }); i >= 0 {
 		return v.record.Copies[i], true
@@ -99,6 +99,8 @@ type message struct {
 	arbiter.Report
 	// Problem is why its last step failed.
 	Problem string `json:"problem,omitempty"`
+	// Whole is true of a copy that is not attached, if it is not half way through a catch-up.
+	Whole bool `json:"whole,omitempty"`
 	// Used is what the copy takes of its disk, and Grown the size that its file system is known to have.
 	Used    int64   `json:"used,omitempty"`
 	Grown   int64   `json:"grown,omitempty"`

@@ -107,6 +107,9 @@ func (b *rebuilder) rebuild(ctx context.Context, t *term, v volume, kept arbiter
 	if err != nil {
 		return err
 	}
+	t.mu.Lock()
+	t.heard[fresh.Folder] = hearing{fitAt: time.Now()}
+	t.mu.Unlock()
 	_, err = t.edit(ctx, v.name, func(r arbiter.Record) arbiter.Record {
 		if s := t.survey(); arbiter.WantsNewPeer(r, s.latest(kept).Report, s.peerOf(r, kept.Folder)) {
 			return r.Replace(kept.Folder, fresh)
@@ -161,7 +164,9 @@ func (e *teller) round(ctx context.Context, t *term) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.heard, func(folder string, h hearing) bool { return !folders[folder] && s.now.Sub(h.at) > freshFor })
+	maps.DeleteFunc(t.heard, func(folder string, h hearing) bool {
+		return !folders[folder] && s.now.Sub(h.at) > freshFor && s.now.Sub(h.fitAt) > freshFor
+	})
 }
 
 func conditionOf(code health.Code, causes []string, remedy string) health.Condition {
@@ -189,12 +194,20 @@ func (l *Leader) Mirrors() (all []api.Mirror) {
 
 // Duties is the hook that keeps the last good copy of a volume from being taken down. It works without the API server.
 func (l *Leader) Duties(ctx context.Context, of *leader.Term) map[cluster.NodeID]cluster.Duties {
-	all, _ := stored(ctx, of) // Volumes that cannot be read could not have been mirrored, and without etcd nothing goes down.
+	all, unread := stored(ctx, of)
 	s := surveyOf(of)
 	if t, err := l.currentTerm(); err == nil {
-		s = t.survey()
+		if s = t.survey(); unread != nil {
+			all, unread = t.volumes(), nil
+		}
 	}
-	return s.duties(all)
+	duties := s.duties(all)
+	for _, node := range s.nodes {
+		if unread != nil {
+			duties[node.ID] = cluster.Duties{LastCopy: "a volume, for all that the leader can read,", Passing: true}
+		}
+	}
+	return duties
 }
 
 // State returns the last that the node of a copy has said, which is zero if that was long ago.

@@ -60,7 +60,7 @@ func Decide(r Record, report Report, other Peer) (next Record, granted bool) {
 	}
 	if state.Primary && own.Current {
 		next.User = own.Folder
-	} else if user, _ := next.Sides(next.User); user == nil || user == own || !user.Current {
+	} else if user, _ := next.Sides(next.User); user == nil || user == own || !user.Current || other.gone() && other.Pods == NoPods {
 		next.User = ""
 	}
 	// A grant always counts as a change, which voids the reports that are still on their way.

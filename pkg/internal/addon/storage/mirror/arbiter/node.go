@@ -58,7 +58,7 @@ func (v View) needsGrant() bool {
 	case s.Primary:
 		return s.Frozen || peer.Current && !s.InSync()
 	}
-	return v.Asked && !s.InSync() && !s.PeerPrimary && (v.Searched || !peer.Current)
+	return v.Asked && !s.InSync() && !s.PeerPrimary && (v.Searched || !peer.Current || s.Link == Connected)
 }
 
 // Next returns the one step that brings the copy closer to its record and its pods.
