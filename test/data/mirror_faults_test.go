@@ -139,6 +139,19 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		c.On(lab.SameAddress, user)
 	})
 
+	step(t, c, "a disk fails", func(t *testing.T, c *labtest.Cluster) {
+		// DRBD does the same after an error.
+		const fail = "drbdsetup detach 0 --force"
+		user, other := sides(c, database)
+		c.Exec(other, "sh", "-c", fail)
+		waitMirror(c, database, api.MirrorOneCopy)
+		l.expectAll(t, c)
+		sides(c, database)
+		c.Exec(user, "sh", "-c", fail)
+		c.WaitExec(other, "grep ro:Primary /proc/drbd")
+		l.expectAll(t, c)
+	})
+
 	step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {
 		user, _ := sides(c, database)
 		c.Off("n1")

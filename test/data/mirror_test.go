@@ -156,6 +156,16 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Kubectl("delete", "statefulset/diary", "pvc/data-diary-0")
 	})
 
+	step(t, c, "a Deployment's rolling update stays with it", func(_ *testing.T, c *labtest.Cluster) {
+		c.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: default}, spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
+			terminationGracePeriodSeconds: 0, volumes: [{name: data, persistentVolumeClaim: {claimName: data-notes-0}}],
+			containers: [{name: main, image: ` + labtest.Toolbox + `, command: [sleep, inf], volumeMounts: [{name: data, mountPath: /data}]}]}}}}`)
+		c.Kubectl("rollout", "status", "deployment/web")
+		c.Kubectl("rollout", "restart", "deployment/web")
+		c.Kubectl("rollout", "status", "deployment/web")
+		c.Kubectl("delete", "deployment/web", "--cascade=foreground")
+	})
+
 	step(t, c, "the last good copy is kept, and an outdated one takes a command", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, notes)
 		c.Off(other)

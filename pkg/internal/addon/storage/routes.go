@@ -79,7 +79,8 @@ func (d *Disk) confirmOrphans(ctx context.Context) {
 	if doubtful() {
 		d.refresh()
 	}
-	for doubtful() && watch.Wait(ctx, 20*time.Millisecond) {
+	for live := true; live && doubtful(); {
+		live = watch.Wait(ctx, 20*time.Millisecond)
 	}
 }
 

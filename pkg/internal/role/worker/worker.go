@@ -145,7 +145,8 @@ func (w *Worker) converge(ctx context.Context, v view) (ready bool, _ health.Con
 	}
 	if v.contact.Removed {
 		w.Node.Set(component.Node{})
-		return false, units.Condition(cmp.Or(w.Units.Stop(ctx, slices.Concat(w.AddonUnits, Units)...), w.dropCache(ctx)))
+		// The kubelet goes before the add-ons, or it would start a pod again whose volume they have closed.
+		return false, units.Condition(cmp.Or(w.Units.Stop(ctx, slices.Concat(Units, w.AddonUnits)...), w.dropCache(ctx)))
 	}
 	if v.assignment.EndBoot != "" && v.assignment.EndBoot == v.self.Boot {
 		return v.self.Ready, health.Condition{} // It is going down, perhaps for a new name, which this boot must not take.
