@@ -46,7 +46,7 @@ spec:
           securityContext: {runAsUser: 65534}
           volumeMounts: [{name: data, mountPath: /data}]
           env: [{name: PATH, value: "/bin:/usr/lib/postgresql/17/bin"}, {name: PGDATA, value: /data}]
-          command: [sh, -ec, "test -e /data/PG_VERSION || { initdb --locale=C --data-checksums; echo host all all all trust >>/data/pg_hba.conf; }; exec postgres -k /tmp -h 0.0.0.0 -c max_wal_size=64MB"]
+          command: [sh, -ec, "test -e /data/PG_VERSION || { initdb --locale=C --data-checksums; echo host all all all trust >>/data/pg_hba.conf; sync /data/pg_hba.conf; }; exec postgres -k /tmp -h 0.0.0.0 -c max_wal_size=64MB"]
 `, labtest.PostgresImage, class))
 	c.Eventually("the database takes a table", func() error {
 		_, err := query(c, "create table if not exists ledger (n int primary key, filler text)")

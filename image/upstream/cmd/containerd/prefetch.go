@@ -28,14 +28,14 @@ func prefetch(ctx context.Context, socket string, r *cri.PullImageRequest) (whol
 	})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://nodeinit/", bytes.NewReader(message))
 	if err != nil {
-		return false, func() {}, nil
+		return false, func() {}, nil //nolint:nilerr // The pull goes on without the daemon.
 	}
 	daemon := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", socket)
 	}}
 	response, err := daemon.RoundTrip(request) //nolint:bodyclose // release does.
 	if err != nil {
-		return false, func() {}, nil
+		return false, func() {}, nil //nolint:nilerr // Likewise.
 	}
 	if response.StatusCode == http.StatusConflict {
 		why, _ := io.ReadAll(io.LimitReader(response.Body, 1000)) // It is refused all the same.
