@@ -116,10 +116,10 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 	step(t, c, "it outlasts the daemon, and follows a drain", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, notes)
 		c.Exec(user, "systemctl", "kill", "--signal=KILL", "nodeinit")
-		prints(c, "notes", "echo again >>note && sync note", "")
+		prints(c, "notes", "echo moved >other", "")
 		c.WaitReady()
 		c.Nodeinit("node", "reboot", user, "--yes")
-		prints(c, "notes", "xargs <note", "kept again")
+		prints(c, "notes", "cat other", "moved")
 		now, _ := sides(c, notes)
 		labtest.Equal(t, "the node that uses it", now, other)
 		c.WaitReady()
@@ -127,11 +127,11 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 
 	step(t, c, "it is exported, and comes back from a backup and from the trash", func(t *testing.T, c *labtest.Cluster) {
 		c.Nodeinit("volume", "export", notes, "-o", "notes.tar")
-		labtest.Equal(t, "its file", c.Exec(lab.Client, "tar", "-xOf", "notes.tar", "data/note"), "kept\nagain")
+		labtest.Equal(t, "its file", c.Exec(lab.Client, "tar", "-xOf", "notes.tar", "data/note"), "kept")
 		c.Nodeinit("backup", "-o", "all.backup")
 		prints(c, "notes", "echo spoilt >note && sync note", "")
 		c.Nodeinit("volume", "restore", notes, "--file", "all.backup", "--yes")
-		prints(c, "notes", "xargs <note; echo more >>note; sync note", "kept again")
+		prints(c, "notes", "xargs <note; echo more >>note; sync note", "kept")
 		sides(c, notes)
 		labtest.Equal(t, "whether the copy that was built is thin", mibOfCopies(t, c, notes) < 50, true)
 
@@ -142,7 +142,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		}
 		c.Nodeinit("volume", "restore", notes)
 		notebookOf(c, "mirrored", "notes", "3Gi", "")
-		prints(c, "notes", "xargs <note", "kept again more")
+		prints(c, "notes", "xargs <note", "kept more")
 		sides(c, notes)
 	})
 
@@ -182,7 +182,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		_, err := c.TryNodeinit("volume", "promote", notes, other)
 		labtest.Fails(t, "a promotion without consent", err, "lose all that was written on "+user+" since")
 		c.Nodeinit("volume", "promote", notes, other, "--yes")
-		prints(c, "notes", "xargs <note", "kept again more")
+		prints(c, "notes", "xargs <note", "kept more")
 		c.On(lab.SameAddress, user)
 		now, _ := sides(c, notes)
 		labtest.Equal(t, "the node that uses it", now, other)
@@ -193,13 +193,13 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		prints(c, "notes", "echo newer >>note && sync note", "")
 		c.Nodeinit("restore", "later.backup", "--yes")
 		sides(c, notes)
-		prints(c, "notes", "xargs <note", "kept again more newer")
+		prints(c, "notes", "xargs <note", "kept more newer")
 
 		c.Reflash(vms...)
 		c.WaitReady()
 		c.WaitCondition("n1", "MirrorUnavailable", "is lost")
 		t.Log(c.Exec(lab.Client, "sh", "-c", "nodeinit restore later.backup --yes 2>&1"))
-		prints(c, "notes", "xargs <note", "kept again more")
+		prints(c, "notes", "xargs <note", "kept more")
 		sides(c, notes)
 	})
 }
