@@ -56,7 +56,9 @@ func TestLabCommands(t *testing.T) {
 			# New namespaces have files of their own, which no mount covers.
 			unshare --ipc --pid --uts --fork sh -c "$writable" | grep -Ex '((auto_msgmni|msg\w*|sem\w*|shm\w*|pid_max) ?)+'
 			unshare --ipc sh -c 'echo 1 >/proc/sys/kernel/shm_rmid_forced'
-			test "$(find /dev -type b | sort)" = "$(find /run/nodeinit-disk -type l -exec readlink {} + | sort)"
+			# Beside its slots it has one loop device, for its volumes, which is empty.
+			lent=$(find /dev -type b | grep -vxF "$(find /run/nodeinit-disk -type l -exec readlink {} +)")
+			test "${lent#/dev/loop}" -ge 2000 -a "$(cat /sys/block/${lent#/dev/}/size)" = 0
 			test "$(cat /sys/block/$(basename $(readlink /run/nodeinit-disk/root-a))/ro)" = 1
 			test $(stat -fc %T /proc/sys/kernel/panic) = tmpfs -a -w /proc/sys/kernel/panic
 			sys_time=25 sys_module=16

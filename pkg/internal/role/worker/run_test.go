@@ -254,7 +254,7 @@ func TestARemovedNodeStopsAllThatHasItsIdentity(t *testing.T) {
 		s.boot(t)
 		_ = s.units.Ensure(t.Context(), units.Spec{Name: "addon"})
 		watchtest.Cell(s.worker.Contact).Set(wire.Contact{Admitted: true, Removed: true})
-		s.expect(t, 0, "+addon -addon -flannel -kube-proxy -kubelet", false)
+		s.expect(t, 0, "+addon -flannel -kube-proxy -kubelet -addon", false)
 		if got := s.worker.Node.Get(); got.Name != "" {
 			t.Errorf("add-ons are still given the credentials of %s", got.Name)
 		}
