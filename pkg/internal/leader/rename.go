@@ -67,24 +67,36 @@ func (t *Term) finishRename(ctx context.Context, client NodeAPI, op nodeop.Op) e
 // EditVolumes works on etcd itself, and stores each PersistentVolume that edit says it has changed. The API lets no
 // volume's node or source change, and deleting a volume to make it again would leave its claim lost if that were cut short.
 func (t *Term) EditVolumes(ctx context.Context, edit func(*corev1.PersistentVolume) (changed bool)) error {
+	return editStored(ctx, t.store, "persistentvolumes", "PersistentVolume", edit)
+}
+
+// EditClaims is EditVolumes for the claims of a namespace, whose class the API lets nobody change.
+func (t *Term) EditClaims(ctx context.Context, namespace string, edit func(*corev1.PersistentVolumeClaim) (changed bool)) error {
+	return editStored(ctx, t.store, "persistentvolumeclaims/"+namespace, "PersistentVolumeClaim", edit)
+}
+
+func editStored[T any, P interface {
+	*T
+	runtime.Object
+}](ctx context.Context, store Store, folder, kind string, edit func(P) (changed bool)) error {
 	scheme := runtime.NewScheme()
 	if err := corev1.AddToScheme(scheme); err != nil {
 		return err
 	}
 	codec := protobuf.NewSerializer(scheme, scheme)
-	return t.store.Objects(ctx, "persistentvolumes", func(stored datastore.Object) (err error) {
-		var pv corev1.PersistentVolume
-		if err := runtime.DecodeInto(codec, stored.Value, &pv); err != nil {
+	return store.Objects(ctx, folder, func(stored datastore.Object) (err error) {
+		object := P(new(T))
+		if err := runtime.DecodeInto(codec, stored.Value, object); err != nil {
 			return fmt.Errorf("%s is encrypted, or stored in another form than Kubernetes' own", stored.Key)
 		}
-		if !edit(&pv) {
+		if !edit(object) {
 			return nil
 		}
-		pv.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PersistentVolume"))
-		if stored.Value, err = runtime.Encode(codec, &pv); err != nil {
+		object.GetObjectKind().SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
+		if stored.Value, err = runtime.Encode(codec, object); err != nil {
 			return err
 		}
-		return t.store.Replace(ctx, stored)
+		return store.Replace(ctx, stored)
 	})
 }
 

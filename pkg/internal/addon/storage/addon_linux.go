@@ -83,7 +83,7 @@ func (d driver) refreshCache(ctx context.Context) {
 
 func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	mirrors := &mirror.Leader{Keys: plane.Keys, ClientFor: plane.ClientFor, Degraded: plane.Board.Reporter(), Unavailable: plane.Board.Reporter()}
-	keeper := &Keeper{Mirrors: mirrors, Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, ClientFor: plane.ClientFor, DataHealth: plane.Board.Reporter()}
+	keeper := &Keeper{Mirrors: mirrors, CurrentTerm: plane.Leader.CurrentTerm, Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, ClientFor: plane.ClientFor, DataHealth: plane.Board.Reporter()}
 	enabled := func(a wire.Assignment) bool { return a.Settings.Has(cluster.LocalPath) }
 	kubeconfig := func(admin kube.Access) string {
 		if admin.Server == "" {

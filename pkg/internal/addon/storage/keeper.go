@@ -17,6 +17,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -29,6 +30,7 @@ const lostAfter = 3 * syncPeriod
 type Keeper struct {
 	Keys         *pki.Keyring
 	NodeStatuses func() (wire.Assignment, []wire.PeerStatus, error)
+	CurrentTerm  func() (*leader.Term, error)
 	ClientFor    func(cluster.NodeID) *rpc.Client
 	DataHealth   *health.Reporter
 	Mirrors      *mirror.Leader

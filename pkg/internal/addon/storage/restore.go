@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	scheduling "k8s.io/component-helpers/storage/volume"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
@@ -212,7 +213,25 @@ func (k *Keeper) restore(ctx context.Context, _ rpc.Caller, order api.RestoreOrd
 		case current.DeletionTimestamp == nil && current.Spec.VolumeName != "" && current.Spec.VolumeName != pv.Name:
 			return false, rpc.BadRequest("the claim %s was given another volume meanwhile; run the command again", data.Spec)
 		}
-		return current.Spec.VolumeName == pv.Name && current.Status.Phase == corev1.ClaimBound, nil
+		bound := current.Spec.VolumeName == pv.Name && current.Status.Phase == corev1.ClaimBound
+		if bound && scheduling.GetPersistentVolumeClaimClass(current) != pv.Spec.StorageClassName {
+			return true, k.setClass(ctx, pv)
+		}
+		return bound, nil
+	})
+}
+
+// setClass is for a claim that a StatefulSet has made first, from its template. Its class would not say how many copies it has.
+func (k *Keeper) setClass(ctx context.Context, pv *corev1.PersistentVolume) error {
+	t, err := k.CurrentTerm()
+	if err != nil {
+		return err
+	}
+	return retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, func() error { // The binder may still be writing to it.
+		return t.EditClaims(ctx, pv.Spec.ClaimRef.Namespace, func(pvc *corev1.PersistentVolumeClaim) bool {
+			pvc.Spec.StorageClassName = &pv.Spec.StorageClassName
+			return pvc.Spec.VolumeName == pv.Name
+		})
 	})
 }
 
