@@ -34,10 +34,12 @@ var (
 	workerAnon         = figure{name: "workerAnonymous", unit: "MB"}
 	idleWrites         = figure{name: "idleWrites", unit: "MB/day", atMost: 0.4}
 	idleElections      = figure{name: "idleElections", unit: "count"}
+	// The peer of this one is plain DRBD.
+	mirroredWrites = figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}
 
 	compared = []figure{
 		formation, vipFailover, firstWrite, serviceFailover, podFailover, writeThroughput,
-		controlPlaneMemory, workerMemory, controlPlaneAnon, workerAnon, idleWrites, idleElections,
+		controlPlaneMemory, workerMemory, controlPlaneAnon, workerAnon, idleWrites, idleElections, mirroredWrites,
 	}
 )
 

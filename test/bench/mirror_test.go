@@ -40,17 +40,16 @@ func useClaims(c *labtest.Cluster, name, class string, count int, more string) s
 }
 
 // heldMemory is what the kernel and the daemon hold and cannot drop, in bytes.
-func heldMemory(t *testing.T, c *labtest.Cluster, vm string) (bytes float64) {
+func heldMemory(t *testing.T, c *labtest.Cluster, vm string) float64 {
 	var readings []float64
 	for range 5 {
-		bytes = 0
-		for field := range strings.FieldsSeq(c.Exec(vm, "sh", "-c", `sync; echo 3 >/proc/sys/vm/drop_caches; sleep 2
-			grep -hE '^(SUnreclaim|VmallocUsed|Percpu|RssAnon):' /proc/meminfo /proc/$(systemctl show -P MainPID nodeinit)/status | tr -dc '0-9\n'`)) {
-			kib, err := strconv.ParseFloat(field, 64)
-			labtest.Must(t, err)
-			bytes += kib * 1024
-		}
-		readings = append(readings, bytes)
+		// DRBD's buffers and bitmaps are plain pages, which no line counts. So it is what all other lines leave over.
+		kib, err := strconv.ParseFloat(c.Exec(vm, "sh", "-c", `sync; echo 3 >/proc/sys/vm/drop_caches; sleep 2
+			eval "$(sed -nE 's/^(\w+):\s+([0-9]+) kB/\1=\2/p' /proc/$(systemctl show -P MainPID nodeinit)/status /proc/meminfo)"
+			listed=$((($(sed -n 's/^ *count: */+/p' /proc/zoneinfo | tr -d '\n')) * 4)) # Free pages that each processor keeps.
+			echo $((MemTotal - MemFree - listed - Buffers - Cached - SReclaimable - AnonPages + RssAnon))`), 64)
+		labtest.Must(t, err)
+		readings = append(readings, kib*1024)
 	}
 	return median(readings)
 }
@@ -101,8 +100,8 @@ func TestMirror(t *testing.T) {
 		return writes / time.Since(began).Seconds()
 	}
 	for range 5 {
-		record(t, figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}, ours, rate(mirrored))
-		record(t, figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}, peer, rate("/run/plain"))
+		record(t, mirroredWrites, ours, rate(mirrored))
+		record(t, mirroredWrites, peer, rate("/run/plain"))
 		record(t, figure{name: "localWrites", unit: "writes/s"}, ours, rate(local))
 	}
 }
