@@ -79,3 +79,8 @@ const (
 
 // ReportHold is the longest that a node holds back a report that the caller has already.
 const ReportHold = 500 * time.Millisecond
+
+// MayAsk reports whether a node has a leader that answers for it. One whose disk has moved may be a copy, and must not speak as the original.
+func (c Contact) MayAsk(self Report) bool {
+	return c.Admitted && !c.Removed && c.Leader.IsValid() && !self.Moved
+}

@@ -100,7 +100,7 @@ func (d *Disk) Run(ctx context.Context) error {
 		_, ordered := d.orders.Watch()
 		mounted := d.Pools.Changed()
 		pause := d.step(ctx, func(request syncRequest) (syncAnswer, error) {
-			if !contact.Admitted || contact.Removed || !contact.Leader.IsValid() || d.Self.Get().Moved {
+			if !contact.MayAsk(d.Self.Get()) {
 				return syncAnswer{}, rpc.ErrNotLeader
 			}
 			ctx, cancel := context.WithTimeout(ctx, syncTimeout)

@@ -33,8 +33,7 @@ const (
 
 // holder looks after one copy. It alone speaks for it, and never has two reports under way.
 type holder struct {
-	node   *Node
-	folder string
+	node *Node
 	// wakes counts what should not wait for the next look.
 	wakes watch.Value[int]
 
@@ -70,7 +69,7 @@ func (h *holder) run(ctx context.Context) {
 	if h.slot != nil {
 		h.beside("resume", func(s slot) error { s.letGo(ctx); return nil })
 	}
-	for h.presentAt = time.Now(); h.slot != nil || h.node.lists(h.folder); {
+	for h.presentAt = time.Now(); h.slot != nil || h.node.lists(h.Folder); {
 		_, woken := h.wakes.Watch()
 		pause := lookPeriod
 		if h.round(ctx) {
@@ -105,7 +104,7 @@ func (h *holder) round(ctx context.Context) bool {
 	}
 	err := h.take(ctx, step, v)
 	if step != arbiter.Wait {
-		slog.Info("a step for a mirrored volume", "folder", h.folder, "step", string(step), "disk", string(v.State.Disk), "peer", string(v.State.PeerDisk))
+		slog.Info("a step for a mirrored volume", "folder", h.Folder, "step", string(step), "disk", string(v.State.Disk), "peer", string(v.State.PeerDisk))
 	}
 	if err != nil {
 		h.retryAt = time.Now().Add(2 * urgentPeriod)
@@ -118,15 +117,15 @@ func (h *holder) fail(what string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err = fmt.Errorf("cannot %s: %w", what, err); h.problem == nil || h.problem.Error() != err.Error() {
-		slog.Warn("a mirrored volume has a problem", "folder", h.folder, "error", err)
+		slog.Warn("a mirrored volume has a problem", "folder", h.Folder, "error", err)
 	}
 	h.problem = err
 }
 
 func (h *holder) look() arbiter.View {
-	v := arbiter.View{Record: h.Order.Record, Folder: h.folder}
+	v := arbiter.View{Record: h.Order.Record, Folder: h.Folder}
 	var path string
-	if path, v.Data = h.node.Folders.Locate(h.folder); v.Data == arbiter.Present {
+	if path, v.Data = h.node.Folders.Locate(h.Folder); v.Data == arbiter.Present {
 		h.image, h.presentAt = image(path), time.Now()
 	} else if v.Data == arbiter.Missing && time.Since(h.presentAt) < missingAfter {
 		v.Data = arbiter.Awaited
@@ -169,7 +168,7 @@ func (h *holder) report(ctx context.Context, v arbiter.View) (granted bool) {
 	}
 	h.mu.Unlock()
 	period := urgentPeriod
-	if own, _ := v.Record.Sides(h.folder); own == nil && !v.Asked || v.State.InSync() && !sent.Alone && v.Record.Copies[0].Current == v.Record.Copies[1].Current {
+	if own, _ := v.Record.Sides(h.Folder); own == nil && !v.Asked || v.State.InSync() && !sent.Alone && v.Record.Copies[0].Current == v.Record.Copies[1].Current {
 		period = calmPeriod
 	}
 	gist := sent
@@ -193,7 +192,7 @@ func (h *holder) report(ctx context.Context, v arbiter.View) (granted bool) {
 	answer, err := h.ask(ctx, sent)
 	h.told, h.toldAt = gist, time.Now()
 	if err != nil {
-		slog.Debug("cannot report on a mirrored volume", "folder", h.folder, "error", err)
+		slog.Debug("cannot report on a mirrored volume", "folder", h.Folder, "error", err)
 		return false
 	}
 	if h.unsettled = answer.Unsettled; !h.unsettled {
@@ -223,12 +222,12 @@ func (h *holder) ask(ctx context.Context, sent message) (answer order, err error
 }
 
 func (h *holder) hear(answer order) {
-	if own, _ := answer.Record.Sides(h.folder); own != nil && h.image != "" {
+	if own, _ := answer.Record.Sides(h.Folder); own != nil && h.image != "" {
 		// Another secret may mean another token, and the old seal would no longer open.
 		if last, _, _ := keptFile(string(h.image)).Load(); last.Serial != answer.Record.Serial || answer.Secret != h.Order.Secret {
 			// A full disk must not freeze the volume. The record only matters after a restore of etcd.
 			if err := keptFile(string(h.image)).Save(kept{Serial: answer.Record.Serial, Current: own.Current, Sealed: answer.Sealed}); err != nil {
-				slog.Debug("cannot store a mirrored volume's record", "folder", h.folder, "error", err)
+				slog.Debug("cannot store a mirrored volume's record", "folder", h.Folder, "error", err)
 			}
 		}
 	}
@@ -336,7 +335,7 @@ func (h *holder) attach(ctx context.Context) error {
 	if err := h.slot.tenancyFile().Save(h.tenancy); err != nil {
 		return err
 	}
-	own, _ := h.Order.Record.Sides(h.folder)
+	own, _ := h.Order.Record.Sides(h.Folder)
 	h.growth = growth{}
 	return h.image.attach(ctx, h.slot.Device, h.Order.Record, *own)
 }
@@ -348,5 +347,5 @@ func (h *holder) detach(ctx context.Context) error {
 	h.mu.Lock()
 	h.slot = nil
 	h.mu.Unlock()
-	return h.node.guard.admit(ctx, h.folder, drbd.Link{})
+	return h.node.guard.admit(ctx, h.Folder, drbd.Link{})
 }

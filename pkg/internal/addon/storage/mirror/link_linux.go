@@ -17,7 +17,7 @@ import (
 
 // wantedLink returns the connection that the last order calls for, and the folder at its other end.
 func (h *holder) wantedLink() (_ drbd.Link, peerFolder string) {
-	own, peer := h.Order.Record.Sides(h.folder)
+	own, peer := h.Order.Record.Sides(h.Folder)
 	if own == nil {
 		return drbd.Link{}, ""
 	}
@@ -41,7 +41,7 @@ func (h *holder) connect(ctx context.Context) error {
 	if !link.Own.IsValid() || !link.Peer.IsValid() {
 		return errors.New("a holder has no address")
 	}
-	if err := errors.Join(h.slot.Disconnect(ctx), h.node.guard.admit(ctx, h.folder, link)); err != nil {
+	if err := errors.Join(h.slot.Disconnect(ctx), h.node.guard.admit(ctx, h.Folder, link)); err != nil {
 		return err
 	}
 	h.Link, h.PeerFolder = link, peerFolder

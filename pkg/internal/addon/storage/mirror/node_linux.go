@@ -66,15 +66,15 @@ func (n *Node) Run(ctx context.Context) error {
 	hold := func(h *holder) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if n.holders[h.folder] != nil {
+		if n.holders[h.Folder] != nil {
 			return
 		}
-		n.holders[h.folder] = h
+		n.holders[h.Folder] = h
 		holding.Go(func() {
 			h.run(ctx)
 			n.mu.Lock()
 			defer n.mu.Unlock()
-			delete(n.holders, h.folder)
+			delete(n.holders, h.Folder)
 		})
 	}
 	n.mu.Lock()
@@ -86,7 +86,7 @@ func (n *Node) Run(ctx context.Context) error {
 	}
 	for _, s := range slotsInUse() {
 		if found, exists, _ := s.tenancyFile().Load(); exists {
-			hold(&holder{node: n, folder: found.Folder, tenancy: found, slot: &s})
+			hold(&holder{node: n, tenancy: found, slot: &s})
 		} else {
 			_ = os.Remove(s.path("")) // It was never attached.
 		}
@@ -94,7 +94,7 @@ func (n *Node) Run(ctx context.Context) error {
 	for {
 		folders, changed := n.Copies.Watch()
 		for _, folder := range folders {
-			hold(&holder{node: n, folder: folder, tenancy: tenancy{Folder: folder}})
+			hold(&holder{node: n, tenancy: tenancy{Folder: folder}})
 		}
 		pause := time.Hour
 		if len(folders) > 0 {
@@ -110,7 +110,7 @@ func (n *Node) lists(folder string) bool { return slices.Contains(n.Copies.Get()
 
 func (n *Node) ask(ctx context.Context, sent message) (order, error) {
 	contact := n.Contact.Get()
-	if !contact.Admitted || contact.Removed || !contact.Leader.IsValid() || n.Self.Get().Moved {
+	if !contact.MayAsk(n.Self.Get()) {
 		return order{}, rpc.ErrNotLeader
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
@@ -141,7 +141,7 @@ func (n *Node) find(name string) (found *holder, v arbiter.View) {
 		h.mu.Lock()
 		view := h.view
 		h.mu.Unlock()
-		if own, _ := view.Record.Sides(h.folder); h.folder == name || own != nil && HandleOf(h.folder) == name {
+		if own, _ := view.Record.Sides(h.Folder); h.Folder == name || own != nil && HandleOf(h.Folder) == name {
 			return h, view
 		}
 	}
@@ -167,7 +167,7 @@ func (h *holder) claim() (path string, _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.askedAt = time.Now()
-	own, peer := h.view.Record.Sides(h.folder)
+	own, peer := h.view.Record.Sides(h.Folder)
 	switch v := h.view; {
 	case own == nil || !own.Current || v.State.Disk.Broken():
 		return "", errors.New("this node's copy of the volume is not current; `nodeinit doctor` says more")
@@ -200,7 +200,7 @@ func (n *Node) Capture(ctx context.Context, name string, read func(ctx context.C
 		if own, _ := v.Record.Sides(v.Folder); h == nil || own != nil && (!own.Current || !v.State.Disk.Usable() || v.Record.Blank) {
 			return "", errors.New("this node has no current copy of the volume")
 		}
-		return h.folder, nil
+		return h.Folder, nil
 	}
 	folder, err := check()
 	if err != nil {

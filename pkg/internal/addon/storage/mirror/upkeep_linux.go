@@ -18,7 +18,7 @@ import (
 
 // upkeep is what has no bearing on who may write.
 func (h *holder) upkeep(ctx context.Context, v arbiter.View) error {
-	own, _ := v.Record.Sides(h.folder)
+	own, _ := v.Record.Sides(h.Folder)
 	switch {
 	case v.Busy:
 		return nil
@@ -38,7 +38,7 @@ func (h *holder) upkeep(ctx context.Context, v arbiter.View) error {
 		h.mu.Unlock()
 	}
 	// The table may have been flushed, or be of the daemon's last run.
-	return errors.Join(h.node.guard.admit(ctx, h.folder, h.Link), h.drawOutline(ctx, v), h.grow(ctx, v), h.keepRate(ctx, v.State))
+	return errors.Join(h.node.guard.admit(ctx, h.Folder, h.Link), h.drawOutline(ctx, v), h.grow(ctx, v), h.keepRate(ctx, v.State))
 }
 
 // make gives a new copy its folder: a blank one, or the first of a volume that was local.
@@ -49,7 +49,7 @@ func (h *holder) make(ctx context.Context, r arbiter.Record, own arbiter.Copy) e
 			return nil // The other copy has yet to say where it has data.
 		}
 		h.beside("make the copy", func(s slot) error {
-			return h.node.Folders.Make(ctx, h.folder, func(dir string) error {
+			return h.node.Folders.Make(ctx, h.Folder, func(dir string) error {
 				return errors.Join(enlarge(image(dir).disk(), deviceSize(r.Size)), image(dir).makeMeta(ctx, s.Device, r.Lineage, outline, false))
 			})
 		})
@@ -60,7 +60,7 @@ func (h *holder) make(ctx context.Context, r arbiter.Record, own arbiter.Copy) e
 		return nil // Its pods have yet to stop.
 	}
 	h.beside("copy the local volume", func(slot) error {
-		return h.node.Folders.Make(ctx, h.folder, func(dir string) error {
+		return h.node.Folders.Make(ctx, h.Folder, func(dir string) error {
 			return Fill(ctx, dir, r.Size, func(mounted string) error {
 				output, err := exec.CommandContext(ctx, "cp", "--archive", "--no-target-directory", source, filepath.Join(mounted, pool.DataName)).CombinedOutput()
 				if err != nil {
@@ -119,7 +119,7 @@ func (h *holder) grow(ctx context.Context, v arbiter.View) error {
 
 // drawOutline is for a peer that is yet to be made.
 func (h *holder) drawOutline(ctx context.Context, v arbiter.View) error {
-	own, peer := v.Record.Sides(h.folder)
+	own, peer := v.Record.Sides(h.Folder)
 	if own == nil || !own.Current || peer.Folder == "" || peer.Made || v.State.Link != arbiter.Unlinked || !v.State.Disk.Usable() || h.image == "" {
 		h.outline = outline{}
 		return nil
