@@ -36,10 +36,12 @@ var (
 	idleElections      = figure{name: "idleElections", unit: "count"}
 	// The peer of this one is plain DRBD.
 	mirroredWrites = figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}
+	// Here the peer lies in the pool too.
+	mirroredPoolWrites = figure{name: "mirroredPoolWrites", unit: "writes/s", atLeast: 0.9}
 
 	compared = []figure{
 		formation, vipFailover, firstWrite, serviceFailover, podFailover, writeThroughput,
-		controlPlaneMemory, workerMemory, controlPlaneAnon, workerAnon, idleWrites, idleElections, mirroredWrites,
+		controlPlaneMemory, workerMemory, controlPlaneAnon, workerAnon, idleWrites, idleElections, mirroredWrites, mirroredPoolWrites,
 	}
 )
 

@@ -16,11 +16,15 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
-// plainDRBD is DRBD with its default settings on a disk of its own. It takes the two addresses.
-const plainDRBD = `disk=/dev/disk/by-id/virtio-PLAIN
-drbdmeta --force 255 v08 $disk internal create-md
-drbdsetup new-resource plain; drbdsetup new-minor plain 255 0; drbdsetup attach 255 $disk $disk internal
-drbdsetup connect plain $1:7788 $2:7788 --protocol=C`
+// plainDRBD is DRBD with its default settings: 255 on a disk of its own, and 254 on a thin file in the pool. It takes the two addresses.
+const plainDRBD = `plain() {
+	drbdmeta --force $1 v08 $2 internal create-md
+	drbdsetup new-resource plain$1; drbdsetup new-minor plain$1 $1 0; drbdsetup attach $1 $2 $2 internal
+	drbdsetup connect plain$1 $own:7$1 $peer:7$1 --protocol=C
+}
+own=$1 peer=$2 file=$(findmnt -fno TARGET $(realpath /dev/disk/by-id/virtio-POOL))/plain
+plain 255 /dev/disk/by-id/virtio-PLAIN
+truncate -s 4G $file; plain 254 $(losetup --find --show --direct-io=on $file)`
 
 // useClaims runs a pod with so many claims of a class, and returns its node.
 func useClaims(c *labtest.Cluster, name, class string, count int, more string) string {
@@ -84,8 +88,11 @@ func TestMirror(t *testing.T) {
 	for i, vm := range vms {
 		c.Exec(vm, "sh", "-ec", plainDRBD, "sh", c.Node(vm).Address, c.Node(vms[1-i]).Address)
 	}
-	c.WaitExec(user, "drbdsetup cstate 255 | grep -x Connected")
-	c.Exec(user, "sh", "-ec", "drbdsetup new-current-uuid 255 --clear-bitmap; drbdsetup primary 255; mkfs.ext4 -q -E nodiscard,assume_storage_prezeroed=1 /dev/drbd255; mount --mkdir -o noatime /dev/drbd255 /run/plain")
+	for _, minor := range []string{"254", "255"} {
+		c.WaitExec(user, "drbdsetup cstate "+minor+" | grep -x Connected")
+		c.Exec(user, "sh", "-ec", `drbdsetup new-current-uuid $0 --clear-bitmap; drbdsetup primary $0
+			mkfs.ext4 -q -E nodiscard,assume_storage_prezeroed=1 /dev/drbd$0; mount --mkdir -o noatime /dev/drbd$0 /run/plain$0`, minor)
+	}
 	folderOf := func(claim string) string {
 		volume := c.Kubectl("get", "pvc", claim, "-o", "jsonpath={.spec.volumeName}")
 		return c.Exec(user, "sh", "-c", "echo /var/lib/kubelet/pods/*/volumes/*/"+volume+"/mount")
@@ -100,8 +107,17 @@ func TestMirror(t *testing.T) {
 		return writes / time.Since(began).Seconds()
 	}
 	for range 5 {
-		record(t, mirroredWrites, ours, rate(mirrored))
-		record(t, mirroredWrites, peer, rate("/run/plain"))
+		own := rate(mirrored)
+		record(t, mirroredWrites, ours, own)
+		record(t, mirroredWrites, peer, rate("/run/plain255"))
+		record(t, mirroredPoolWrites, ours, own)
+		record(t, mirroredPoolWrites, peer, rate("/run/plain254"))
 		record(t, figure{name: "localWrites", unit: "writes/s"}, ours, rate(local))
 	}
+
+	before := heldMemory(t, c, other)
+	c.Exec(user, "systemd-run", "--unit=load", "dd", "if=/dev/zero", "of="+mirrored+"/load", "bs=4M", "count=500", "oflag=direct")
+	loaded := heldMemory(t, c, other)
+	c.Exec(user, "systemctl", "stop", "load") // It fails if the load has ended before the readings.
+	record(t, figure{name: "mirrorMemory.load", unit: "MB", atMost: 40}, ours, (loaded-before)/megabyte)
 }
