@@ -44,6 +44,8 @@ type seedReport struct {
 	// Proxy is its URL without the login.
 	Proxy           string   `json:"proxy,omitempty"`
 	TrustedNetworks []string `json:"trustedNetworks,omitempty"`
+	// Ingress has the address, and the email address for ACME.
+	Ingress []string `json:"ingress,omitempty"`
 	// OIDC is the provider's issuer.
 	OIDC string `json:"oidc,omitempty"`
 	// ExtraArgs names only the components, since a flag may hold a secret.
@@ -148,6 +150,12 @@ func newSeedReport(s *seed.Seed) seedReport {
 	for _, prefix := range c.TrustedNetworks {
 		report.TrustedNetworks = append(report.TrustedNetworks, prefix.String())
 	}
+	if c.Ingress.Address.IsValid() {
+		report.Ingress = append(report.Ingress, c.Ingress.Address.String())
+	}
+	if c.Ingress.ACME.Email != "" {
+		report.Ingress = append(report.Ingress, c.Ingress.ACME.Email)
+	}
 	for _, addresses := range c.LoadBalancer.Addresses {
 		report.LoadBalancer = append(report.LoadBalancer, addresses.String())
 	}
@@ -201,6 +209,7 @@ func (r seedReport) print(out io.Writer) error {
 	row("images", r.Images...)
 	row("registries", r.Registries...)
 	row("loadBalancer", r.LoadBalancer...)
+	row("ingress", r.Ingress...)
 	row("disable", r.Disable...)
 	if r.Manifests > 0 {
 		row("manifests", fmt.Sprint(r.Manifests))

@@ -35,21 +35,27 @@ func IsLinkLocalOrMetadata(address netip.Addr) bool {
 	return hostname.IsLinkLocalOrMetadata(address)
 }
 
-func (c *Config) decodeVIP(v yamlnode.Value) error {
+func (c *Config) decodeVIP(v yamlnode.Value) (err error) {
+	c.VIP, err = floatingAddress(v)
+	return err
+}
+
+// floatingAddress reads one that moves between machines. A network's length after it is dropped.
+func floatingAddress(v yamlnode.Value) (address netip.Addr, _ error) {
 	text, err := v.Text()
 	if err != nil {
-		return err
+		return address, err
 	}
 	lan, err := netip.ParsePrefix(text)
 	if err == nil {
-		c.VIP = lan.Addr()
-	} else if c.VIP, err = netip.ParseAddr(text); err != nil {
-		return v.Errorf("%q is not an address: write one such as 192.168.1.50, and put DNS names under apiNames", text)
+		address = lan.Addr()
+	} else if address, err = netip.ParseAddr(text); err != nil {
+		return address, v.Errorf("%q is not an address: write one such as 192.168.1.50, and put the API's DNS names under apiNames", text)
 	}
-	if !canBeHeld(c.VIP) || isEdgeOf(lan, c.VIP) {
-		return v.Errorf("no machine can hold %s: use a free address of the machines' network", text)
+	if !canBeHeld(address) || isEdgeOf(lan, address) {
+		return address, v.Errorf("no machine can hold %s: use a free address of the machines' network", text)
 	}
-	return nil
+	return address, nil
 }
 
 func canBeHeld(address netip.Addr) bool {

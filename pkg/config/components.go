@@ -13,7 +13,7 @@ import (
 )
 
 // Part is something that a cluster can go without, so that it can be replaced:
-// coredns, flannel, kube-proxy, loadBalancer, local-path, metrics-server or network-policy.
+// coredns, flannel, ingress, kube-proxy, loadBalancer, local-path, metrics-server or network-policy.
 type Part string
 
 // Parts lists every Part.

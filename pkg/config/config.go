@@ -45,6 +45,7 @@ type Config struct {
 	// Registries are by host, as in an image's name, or AnyRegistry.
 	Registries   map[string]Registry
 	LoadBalancer LoadBalancer
+	Ingress      Ingress
 	// Disable lists the parts that the cluster goes without, sorted.
 	Disable []Part
 	// Manifests are YAML texts of Kubernetes objects. They are not checked here, so that a bad one stops no boot.

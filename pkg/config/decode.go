@@ -71,7 +71,7 @@ func Decode(blocks ...Block) (Config, error) {
 	case c.Token == "":
 		return Config{}, whole.Errorf("token is missing: copy it from the cluster's seed, or make a new seed with `nodeinit init`")
 	}
-	if err := errors.Join(c.checkToken(given), c.checkRanges(given), c.checkZone(given), c.checkPool(given)); err != nil {
+	if err := errors.Join(c.checkToken(given), c.checkRanges(given), c.checkZone(given), c.checkPool(given), c.checkIngress(given)); err != nil {
 		return Config{}, err
 	}
 	return c, nil

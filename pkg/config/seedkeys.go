@@ -74,6 +74,7 @@ var blockKeys = []Key{
 	{"controlPlanes", Cluster, Traits{}, (*Config).decodeControlPlanes, func(c Config) any { return c.ControlPlanes }},
 	{"replaceAfter", Cluster, Traits{}, (*Config).decodeReplaceAfter, func(c Config) any { return c.ReplaceAfter.String() }},
 	{"loadBalancer", Cluster, Traits{}, (*Config).decodeLoadBalancer, encodeLoadBalancer},
+	{"ingress", Cluster, Traits{}, (*Config).decodeIngress, encodeIngress},
 	{"disable", Cluster, Traits{Restarts: addonUnit}, (*Config).decodeDisable, func(c Config) any { return texts(c.Disable) }},
 	{"trustedNetworks", Cluster, Traits{}, (*Config).decodeTrustedNetworks, func(c Config) any { return c.TrustedNetworks }},
 	{"backup", Cluster, Traits{Secret: true}, (*Config).decodeBackup, encodeBackup},

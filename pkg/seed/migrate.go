@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/yamlnode"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 )
 
 // Migrate converts what the first release stored. That release guessed at a file's
@@ -75,7 +76,7 @@ func decodeAsFirstRelease(data []byte) (text []byte, _ error) {
 
 // ForFormat1 returns the files without the keys that releases of that format refuse, so that the node still has a seed after a rollback.
 func (k Kept) ForFormat1() Files {
-	if files, err := without(k.Files, "disks", "oidc", "proxy", "trustedNetworks"); err == nil {
+	if files, err := without(k.Files, "disks", "ingress", "oidc", "proxy", "trustedNetworks"); err == nil {
 		return files
 	}
 	return k.Files // What cannot be read is no worse for being left alone.
@@ -100,6 +101,12 @@ func without(files Files, keys ...string) (Files, error) {
 			value, err := field.PlainCopy()
 			if err != nil {
 				return nil, err
+			}
+			if field.Name == "disable" && slices.Contains(s.Config.Disable, cluster.Ingress) {
+				dropped = true
+				if err := value.Encode(slices.DeleteFunc(s.Config.Disable, func(part config.Part) bool { return part == cluster.Ingress })); err != nil {
+					return nil, err
+				}
 			}
 			block.Content = append(block.Content, yamlnode.TextNode(field.Name), value)
 		}

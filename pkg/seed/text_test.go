@@ -111,7 +111,7 @@ func TestTheLastReleaseGetsASeedThatItCanRead(t *testing.T) {
 	if got := (seed.Kept{Files: plain.Files}).ForFormat1(); !reflect.DeepEqual(got, plain.Files) {
 		t.Errorf("a seed without new keys became %q", got)
 	}
-	newer := parsed(t, texts{"user-data": block + "  trustedNetworks: []\n  proxy: {url: 'http://proxy.example.net'}\nhostname: cellar\n"})
+	newer := parsed(t, texts{"user-data": block + "  trustedNetworks: []\n  ingress: {address: 10.0.0.6}\n  disable: ingress\n  proxy: {url: 'http://proxy.example.net'}\nhostname: cellar\n"})
 	older, err := seed.Parse(seed.Kept{Files: newer.Files}.ForFormat1())
 	if err != nil || !reflect.DeepEqual(older.Config, plain.Config) || older.Hostname != "cellar" {
 		t.Errorf("got %+v and %v", older, err)

@@ -123,6 +123,7 @@ func refine(block *schema) {
 	block.Properties.Value("extraArgs").AdditionalProperties = &schema{AnyOf: []*schema{{Type: "object"}, {Type: "array"}, {Type: "string"}, {Type: "null"}}}
 	block.Properties.Value("disks").Items.Required = []string{"match"}
 	block.Properties.Value("oidc").Required = []string{"issuer", "clientID"}
+	block.Properties.Value("ingress").Properties.Value("acme").Required = []string{"email"}
 	backup := block.Properties.Value("backup")
 	backup.Properties.Value("s3").Required = []string{"endpoint", "bucket", "accessKey", "secretKey"}
 	*backup.Properties.Value("every") = schema{AnyOf: []*schema{{Type: "string", Pattern: duration}, off}}
@@ -137,7 +138,7 @@ func loosen(object *schema, prefix string, manual map[string]string) error {
 		switch key {
 		case "backup", "loadBalancer", "proxy":
 			errs = append(errs, loosen(value, "", manual))
-		case "s3", "oidc":
+		case "s3", "oidc", "ingress", "acme":
 			errs = append(errs, loosen(value, key+".", manual))
 		case "registries":
 			errs = append(errs, loosen(value.AdditionalProperties, "", manual))
@@ -166,7 +167,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md"} {
+	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

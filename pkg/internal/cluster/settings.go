@@ -22,7 +22,8 @@ type Settings struct {
 	// SeccompDefault is set at founding. A cluster without it has workloads from before Pod Security and seccomp.
 	SeccompDefault bool `json:"seccompDefault,omitempty"`
 	// Pool has the addresses for LoadBalancer Services.
-	Pool []AddressRange `json:"pool,omitempty"`
+	Pool    []AddressRange  `json:"pool,omitempty"`
+	Ingress IngressSettings `json:"ingress,omitzero"`
 	// Disabled are some of Parts.
 	Disabled []string `json:"disabled,omitempty"`
 	// TrustedNetworks may route to pods and Services from outside the cluster.
@@ -30,10 +31,30 @@ type Settings struct {
 	TrustedNetworks []netip.Prefix `json:"trustedNetworks,omitzero"`
 }
 
+// IngressSettings are for the proxy that serves Ingresses and Gateways.
+type IngressSettings struct {
+	Address netip.Addr `json:"address,omitzero"`
+	ACME    ACME       `json:"acme,omitzero"`
+}
+
+// ACME is an account with a certificate authority. The zero value is none.
+type ACME struct {
+	Email     string `json:"email"`
+	Directory string `json:"directory,omitempty"`
+	CA        string `json:"ca,omitempty"`
+}
+
+// The Service by which the proxy has its address. No other gets the one of IngressSettings.
+const IngressNamespace, IngressService = "kube-system", "nodeinit-ingress"
+
+// GivesAddresses reports whether there is any for a LoadBalancer Service.
+func (s Settings) GivesAddresses() bool { return len(s.Pool) > 0 || s.Ingress.Address.IsValid() }
+
 // The parts that a cluster can go without.
 const (
 	CoreDNS       = "coredns"
 	Flannel       = "flannel"
+	Ingress       = "ingress"
 	KubeProxy     = "kube-proxy"
 	LoadBalancer  = "loadBalancer"
 	LocalPath     = "local-path"
@@ -42,7 +63,7 @@ const (
 )
 
 // Parts lists them.
-var Parts = []string{CoreDNS, Flannel, KubeProxy, LoadBalancer, LocalPath, Metrics, NetworkPolicy}
+var Parts = []string{CoreDNS, Flannel, Ingress, KubeProxy, LoadBalancer, LocalPath, Metrics, NetworkPolicy}
 
 // Has reports whether the cluster runs a part.
 func (s Settings) Has(part string) bool { return !slices.Contains(s.Disabled, part) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -27,11 +26,6 @@ func (c *Client) SetServiceAddresses(ctx context.Context, service corev1.Service
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"loadBalancer":{"ingress":%s}}}`, service.ResourceVersion, Encode(ingress))
 	_, err := c.core("services", service.Namespace).Patch(ctx, service.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
 	return err
-}
-
-// GaveAddress reports whether a Service's status is from SetServiceAddresses.
-func GaveAddress(service corev1.Service) bool {
-	return slices.ContainsFunc(service.ManagedFields, func(m metav1.ManagedFieldsEntry) bool { return m.Manager == fieldManager && m.Subresource == "status" })
 }
 
 // NodesServing returns the names of the nodes on which a Service has a ready endpoint.

@@ -140,8 +140,8 @@ func (p pool) give(a allotment, s *share, address netip.Addr) {
 
 // allot never takes an address from one Service for another. Those that keep theirs come first, then those
 // that ask for one, then the rest, each by age. reserved are the addresses that
-// the cluster has, and claimed those of which it has only a worker's word.
-func allot(services []corev1.Service, ranges []cluster.AddressRange, reserved, claimed []netip.Addr) (all []allotment) {
+// the cluster has, and claimed those of which it has only a worker's word. The proxy's address need not be in the pool.
+func allot(services []corev1.Service, ranges []cluster.AddressRange, ingress netip.Addr, reserved, claimed []netip.Addr) (all []allotment) {
 	p := pool{ranges, map[netip.Addr]string{}, map[netip.Addr][]corev1.Service{}}
 	for _, service := range services {
 		switch class := service.Spec.LoadBalancerClass; {
@@ -149,11 +149,14 @@ func allot(services []corev1.Service, ranges []cluster.AddressRange, reserved, c
 			for _, address := range addressesOf(service) {
 				p.owners[address] = "a Service of the class " + *class
 			}
+		case ingress.IsValid() && service.Namespace == cluster.IngressNamespace && service.Name == cluster.IngressService:
+			all = append(all, allotment{service, []*share{{family: familyOf(ingress), address: ingress}}})
 		case len(service.Spec.IPFamilies) == 0: // The API server gives every such Service one.
-		case len(ranges) > 0 || len(service.Status.LoadBalancer.Ingress) == 0 || kube.GaveAddress(service): // Else another balancer serves it.
+		case len(ranges) > 0 || len(service.Status.LoadBalancer.Ingress) == 0 || kube.WroteStatus(service.ObjectMeta): // Else another balancer serves it.
 			all = append(all, allotment{service, p.sharesOf(service)})
 		}
 	}
+	p.owners[ingress] = "the ingress proxy"
 	for _, address := range reserved {
 		p.owners[address] = "the cluster itself"
 	}

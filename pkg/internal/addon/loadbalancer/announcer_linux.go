@@ -50,11 +50,11 @@ type Announcer struct {
 	troubles map[netip.Addr]health.Condition
 }
 
-// Run works while the cluster has a pool.
+// Run works while the cluster has addresses to give.
 func (a *Announcer) Run(ctx context.Context) error {
 	a.troubles = map[netip.Addr]health.Condition{}
 	wanted := func(assignment wire.Assignment) bool {
-		return len(assignment.Settings.Pool) > 0 && assignment.Settings.Has(cluster.LoadBalancer)
+		return assignment.Settings.GivesAddresses() && assignment.Settings.Has(cluster.LoadBalancer)
 	}
 	return watch.While(ctx, a.Assignment, wanted, func(ctx context.Context) error {
 		defer a.InLine.Set(nil)

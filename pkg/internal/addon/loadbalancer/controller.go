@@ -67,7 +67,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		if pause = idlePeriod; !settings.Has(cluster.LoadBalancer) {
 			continue
 		}
-		if len(settings.Pool) > 0 {
+		if settings.GivesAddresses() {
 			pause = busyPeriod
 		}
 		if err := c.converge(ctx, settings, nodeStatuses); err != nil {
@@ -104,7 +104,7 @@ func (c *Controller) converge(ctx context.Context, settings cluster.Settings, no
 	var failures []error
 	var warnings []kube.Warning
 	holders := map[netip.Addr][]candidate{}
-	for _, a := range allot(services, settings.Pool, reserved, claimed) {
+	for _, a := range allot(services, settings.Pool, settings.Ingress.Address, reserved, claimed) {
 		addresses := a.addresses()
 		if !slices.Equal(addresses, addressesOf(a.service)) {
 			if err := client.SetServiceAddresses(ctx, a.service, addresses); err != nil {

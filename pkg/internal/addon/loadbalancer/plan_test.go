@@ -55,7 +55,7 @@ func expectShares(t *testing.T, services string, ranges []cluster.AddressRange, 
 		given = append(given, service(text))
 	}
 	var got []string
-	for _, a := range allot(given, ranges, []netip.Addr{{}, host("2")}, []netip.Addr{host("4")}) {
+	for _, a := range allot(given, ranges, host("99"), []netip.Addr{{}, host("2")}, []netip.Addr{host("4")}) {
 		for _, s := range a.shares {
 			got = append(got, a.service.Name+" "+cmp.Or(s.refusal, s.address.String()))
 		}
@@ -119,5 +119,15 @@ func TestLine(t *testing.T) {
 		if got := line(host("1"), "", serving, ""); got != want {
 			t.Errorf("with pods only on %s, the line is %q", serving, got)
 		}
+	}
+}
+
+func TestOnlyTheProxyGetsItsAddress(t *testing.T) {
+	expectShares(t, "a wants=99, b", []cluster.AddressRange{{First: host("99"), Last: host("100")}}, "a The address 10.0.0.99 is in use by the ingress proxy", "b 10.0.0.100")
+	proxy := service(cluster.IngressService + " has=7")
+	proxy.Namespace = cluster.IngressNamespace
+	all := allot([]corev1.Service{proxy, service("foreign has=8")}, nil, host("99"), nil, nil)
+	if len(all) != 1 || !slices.Equal(all[0].addresses(), []netip.Addr{host("99")}) {
+		t.Errorf("without a pool, the allotments are %+v", all)
 	}
 }

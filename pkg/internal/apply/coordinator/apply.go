@@ -206,12 +206,15 @@ func checkFounding(order revision.Order, initialNodes int, settings cluster.Sett
 func checkClusterKeys(wanted config.Config, changed []string, registry datastore.Registry, leader wire.Report) error {
 	settings := registry.Cluster.Settings
 	ranges := slices.Concat(settings.PodCIDR, settings.ServiceCIDR)
-	if vip := wanted.VIP; vip.IsValid() && slices.Contains(changed, keys.VIP) {
-		if i := slices.IndexFunc(registry.Nodes, func(n datastore.NodeRecord) bool { return n.Address == vip }); i >= 0 {
-			return fmt.Errorf("vip: %s is the address of %s: use a free one", vip, registry.Nodes[i].Name)
+	for key, address := range map[string]netip.Addr{keys.VIP: wanted.VIP, keys.Ingress: wanted.Ingress.Address} {
+		if !address.IsValid() || !slices.Contains(changed, key) {
+			continue
 		}
-		if !cluster.AnyContains(leader.LAN, vip) {
-			return fmt.Errorf("vip: %s is outside the voters' networks %v: use a free address there", vip, leader.LAN)
+		if i := slices.IndexFunc(registry.Nodes, func(n datastore.NodeRecord) bool { return n.Address == address }); i >= 0 {
+			return fmt.Errorf("%s: %s is the address of %s: use a free one", key, address, registry.Nodes[i].Name)
+		}
+		if !cluster.AnyContains(leader.LAN, address) {
+			return fmt.Errorf("%s: %s is outside the voters' networks %v: use a free address there", key, address, leader.LAN)
 		}
 	}
 	for _, pool := range wanted.LoadBalancer.Addresses {

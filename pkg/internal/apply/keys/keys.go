@@ -26,6 +26,7 @@ const (
 	TrustedNetworks = "trustedNetworks"
 	Backup          = "backup"
 	Manifests       = "manifests"
+	Ingress         = "ingress"
 	OIDC            = "oidc"
 	Role            = "role"
 	Taints          = "taints"

@@ -16,6 +16,7 @@ func SettingsOf(c config.Config) cluster.Settings {
 		PodCIDR:         c.PodCIDR,
 		ServiceCIDR:     c.ServiceCIDR,
 		TrustedNetworks: c.TrustedNetworks,
+		Ingress:         cluster.IngressSettings{Address: c.Ingress.Address, ACME: cluster.ACME(c.Ingress.ACME)},
 	}
 	for _, addresses := range c.LoadBalancer.Addresses {
 		settings.Pool = append(settings.Pool, cluster.AddressRange(addresses))
@@ -40,6 +41,7 @@ func Changed(current cluster.Settings, c config.Config) cluster.Settings {
 func (v Values) WithSettings(s cluster.Settings) (Values, error) {
 	c := config.Defaults()
 	c.VIP, c.APINames, c.ControlPlanes, c.ReplaceAfter, c.TrustedNetworks = s.VIP, s.APINames, s.ControlPlanes, s.ReplaceAfter, s.TrustedNetworks
+	c.Ingress = config.Ingress{Address: s.Ingress.Address, ACME: config.ACME(s.Ingress.ACME)}
 	if len(s.TrustedNetworks) == 0 && v[TrustedNetworks] == nil {
 		c.TrustedNetworks = nil
 	}

@@ -234,7 +234,7 @@ func (c ControlPlane) Addons() units.Spec {
 	s := units.Spec{Name: AddonsUnit}
 	// It has no use for these, and a change to them must not restart it.
 	settings := c.Settings
-	settings.ControlPlanes, settings.ReplaceAfter, settings.Pool, settings.TrustedNetworks = 0, 0, nil, nil
+	settings.ControlPlanes, settings.ReplaceAfter, settings.Pool, settings.TrustedNetworks, settings.Ingress = 0, 0, nil, nil, cluster.IngressSettings{}
 	encoded, _ := state.Encode(AddonsFormat, AddonsConfig{ // It has no field that can fail.
 		Settings: settings, Kubernetes: c.Kubernetes, Registries: c.Registries, ClusterCA: c.Secrets.ClusterCA.Cert,
 		FrontProxyCA: c.Secrets.FrontProxyCAs(), Serving: c.loopbackCertificate(AddonsUnit), ServingCA: c.Secrets.KubeletCAs(),

@@ -89,7 +89,7 @@ func (f *Firewall) follow(ctx context.Context) {
 		if n.Name == "" {
 			return need{}
 		}
-		return need{string(n.NetworkAccess().Kubeconfig("local")), !n.IsEdge(), !n.IsEdge() && len(n.Settings.Pool) > 0}
+		return need{string(n.NetworkAccess().Kubeconfig("local")), !n.IsEdge(), !n.IsEdge() && n.Settings.GivesAddresses()}
 	}
 	// Neither these mirrors nor Each end but with ctx.
 	_ = watch.Each(ctx, f.Node, needOf, func(ctx context.Context, wanted need) error {
