@@ -26,6 +26,10 @@ exec {lock}<"$CACHE/work/$arch"
 flock "$lock"
 
 scripts/programs.sh "$arch" "$programs"
+GOOS=linux GOARCH=$arch GOARM=7 go build -ldflags '-s -w' -o "$programs/" ./pkg/internal/addon/ingress/nodeinit-proxy
+go mod download sigs.k8s.io/gateway-api
+install -Dm644 -t "$programs/gateway-api" \
+	"$(go list -m -f '{{.Dir}}' sigs.k8s.io/gateway-api)"/config/crd/standard/*_{gatewayclasses,gateways,httproutes,referencegrants}.yaml
 go build -o "$programs/" ./image/systemimages ./image/checkroot ./pkg/internal/upgrade/slots/signer
 # shellcheck disable=SC2086 # A list of files.
 "$programs/signer" trust "$SIGNING_KEY" ${TRUSTED_KEYS:-} >"$programs/trusted-keys.pem"

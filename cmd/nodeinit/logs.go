@@ -29,7 +29,7 @@ systemd unit, etcd, addons, kernel or audit. It needs neither Kubernetes nor etc
 				return where.completeNode(cmd, args, typed)
 			}
 			if len(args) == 1 {
-				words = strings.Fields("nodeinit audit etcd addons cache kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies metrics-server")
+				words = strings.Fields("nodeinit audit etcd addons cache nodeinit-proxy kernel kubelet containerd flannel kube-proxy kube-apiserver kube-scheduler kube-controller-manager kube-network-policies metrics-server")
 			}
 			return words, cobra.ShellCompDirectiveNoFileComp
 		},

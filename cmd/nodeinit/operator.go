@@ -25,7 +25,7 @@ func addOperatorCommands(root *cobra.Command) {
 		{"Change:", []*cobra.Command{
 			newApplyCommand(), newConfigCommand(), newNodeCommand(), newImageCommand(), newUpgradeCommand(), newRollbackCommand(), newShutdownCommand(),
 		}},
-		{"Let in and shut out:", []*cobra.Command{newAccessCommand(), newRotateCommand()}},
+		{"Let in and shut out:", []*cobra.Command{newAccessCommand(), newCACommand(), newRotateCommand()}},
 		{"Keep data safe:", []*cobra.Command{newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newVolumeCommand()}},
 		{"Try it out:", []*cobra.Command{newLabCommand()}},
 	} {

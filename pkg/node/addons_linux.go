@@ -15,6 +15,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/failover"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/imageshare"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/manifests"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/metricsapi"
@@ -46,6 +47,7 @@ var addons = []addon.Addon{
 	placement.Addon,
 	policy.Addon,
 	loadbalancer.Addon,
+	ingress.Addon,
 	manifests.Addon,
 	scrape.Addon,
 	tolerations.Addon,

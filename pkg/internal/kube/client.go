@@ -128,11 +128,16 @@ func (c *Client) Withdraw(ctx context.Context, object *unstructured.Unstructured
 	if err != nil {
 		return ignoreNotFound(err)
 	}
-	managers := slices.DeleteFunc(found.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource != "" })
-	if len(managers) != 1 || managers[0].Manager != fieldManager {
+	if !IsOursAlone(found) {
 		return nil
 	}
 	return ignoreNotFound(c.builtIn(object).Delete(ctx, object.GetName(), *metav1.NewRVDeletionPrecondition(found.GetResourceVersion())))
+}
+
+// IsOursAlone reports whether nobody else has written to an object, but for its status.
+func IsOursAlone(object *unstructured.Unstructured) bool {
+	managers := slices.DeleteFunc(object.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource != "" })
+	return len(managers) > 0 && !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Manager != fieldManager })
 }
 
 func (c *Client) builtIn(object *unstructured.Unstructured) dynamic.ResourceInterface {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,8 @@ type Mirror[Object, Kept any] struct {
 	Resource                     schema.GroupVersionResource
 	FieldSelector, LabelSelector string
 	Keep                         func(Object) Kept
+	// Optional has a resource that the API does not serve count as empty.
+	Optional bool
 	// Into gets them all, in the order of their names. It is nil until they have been listed.
 	Into *watch.Value[[]Kept]
 }
@@ -31,7 +34,11 @@ func (m *Mirror[Object, Kept]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.FieldSelector, options.LabelSelector = m.FieldSelector, m.LabelSelector
-			return resource.List(ctx, options)
+			list, err := resource.List(ctx, options)
+			if m.Optional && apierrors.IsNotFound(err) {
+				m.Into.Set([]Kept{})
+			}
+			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 			options.FieldSelector, options.LabelSelector = m.FieldSelector, m.LabelSelector

@@ -37,6 +37,9 @@ const (
 	RouteStakes = "/v1/stakes"
 	// RouteAnnouncements tells the caller which addresses of Services it may hold.
 	RouteAnnouncements = "/v1/announcements"
+	// RouteIngress tells the caller what its proxy is to serve, and RouteLocalCA gives the root for names under .local.
+	RouteIngress = "/v1/ingress"
+	RouteLocalCA = "/v1/ingress/ca"
 	// RouteTunnel is the stream that an edge node keeps open, and RouteThrough one that leads to a port of it.
 	RouteTunnel  = "/v1/tunnel"
 	RouteThrough = "/v1/tunnel/through"

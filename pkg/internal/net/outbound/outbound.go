@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"slices"
 	"syscall"
 	"time"
 
@@ -39,4 +41,19 @@ func checkAddress(address string) error {
 		return ErrForbiddenAddress
 	}
 	return err
+}
+
+// Guard is for a library that makes its own transport, and takes only its choice of a proxy. It refuses what Transport would.
+func Guard(proxy func() Proxy) func(*http.Request) (*url.URL, error) {
+	return func(request *http.Request) (*url.URL, error) {
+		through, err := proxy().choose(request)
+		if through != nil || err != nil {
+			return through, err
+		}
+		addresses, err := net.DefaultResolver.LookupNetIP(request.Context(), "ip", request.URL.Hostname())
+		if slices.ContainsFunc(addresses, config.IsLinkLocalOrMetadata) {
+			return nil, ErrForbiddenAddress
+		}
+		return nil, err
+	}
 }

@@ -1,0 +1,264 @@
+package ingress
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/acme"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/localca"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/routes"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/translate"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/net/outbound"
+)
+
+const (
+	// lookPeriod is for what has no watch: who is on, the settings, and the time.
+	lookPeriod = time.Second
+	// addressTime is how long a front may wait for its address before that is an event.
+	addressTime = 10 * time.Second
+)
+
+// controller turns objects into a plan, on one footing.
+type controller struct {
+	*Leader
+	*term
+	footing footing
+	client  *kube.Client
+
+	// acme is nil without an account.
+	acme   *acme.Manager
+	writer writer
+	// issued are the local certificates of the period.
+	issued map[string]routes.KeyPair
+	period time.Time
+	// waiting is since when each front has had no address.
+	waiting map[int]time.Time
+}
+
+// run fails only while it cannot read the keys.
+func (c *controller) run(ctx context.Context) error {
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if c.footing.on {
+		authority, err := loadAuthority(ctx, c.client, c.Cluster, c.footing.stamp)
+		if err != nil {
+			return err
+		}
+		c.authority.Set(authority)
+		defer c.authority.Set(nil)
+	}
+	if c.footing.on && c.footing.acme.Email != "" {
+		store, err := acme.OpenStore(ctx, c.client)
+		if err != nil {
+			return err
+		}
+		c.acme = acme.New(c.footing.acme, store, cluster.ChallengePort, outbound.Guard(func() outbound.Proxy { return outbound.ProxyOf(c.Config.Get()) }))
+		parts.Go(func() { c.acme.Run(ctx) })
+	}
+	c.Health.Clear()
+	c.writer.client = c.client
+	parts.Go(func() { c.writer.keepFronts(ctx) })
+	parts.Go(func() { c.writer.tell(ctx) })
+	if !c.footing.on {
+		c.plan.Set(new(plan))
+		c.writer.fronts.Set(new(fronts))
+		<-ctx.Done()
+		return nil
+	}
+	users := followUsers(ctx, c.client)
+	defer users.running.Wait()
+	for {
+		var s snapshot
+		listed, changes := users.read(&s)
+		if listed && s.InUse() {
+			c.serve(ctx, users)
+		} else if listed {
+			c.plan.Set(new(plan))
+			c.writer.fronts.Set(new(fronts))
+			c.writer.news.Set(newsOf(translate.Translate(s.Objects, time.Now())))
+		}
+		if !watch.Wait(ctx, time.Hour, changes...) {
+			return nil
+		}
+	}
+}
+
+// serve works while the add-on is in use.
+func (c *controller) serve(ctx context.Context, users *sources) {
+	ctx, cancel := context.WithCancel(ctx)
+	rest := followRest(ctx, c.client)
+	defer rest.running.Wait()
+	defer cancel()
+	if c.acme != nil {
+		defer c.acme.Wanted.Set(nil)
+	}
+	var result translate.Result
+	var made order
+	var public []string
+	var s snapshot
+	for changes := []<-chan struct{}(nil); ; {
+		began := time.Now()
+		// An idle cluster is not translated again.
+		if made.Digest == "" || anyClosed(changes) || !c.period.Equal(began.Truncate(localca.Period)) {
+			_, changes = users.read(&s)
+			listed, more := rest.read(&s)
+			if changes = append(changes, more...); !s.InUse() {
+				return
+			}
+			if c.acme != nil {
+				_, changed := c.acme.Outcomes.Watch()
+				changes = append(changes, changed)
+			}
+			if listed {
+				result = translate.Translate(s.Objects, began)
+				public = c.complete(ctx, result)
+				made = orderOf(result)
+			}
+		}
+		heard, heardMore := c.heard.Watch()
+		if made.Digest != "" {
+			c.carryOut(s, result, made, public, heard)
+		}
+		// A stream of changes gets at most a third of a processor.
+		if !watch.Wait(ctx, 2*time.Since(began)) || !watch.Wait(ctx, lookPeriod, append(slices.Clone(changes), heardMore)...) {
+			return
+		}
+	}
+}
+
+func anyClosed(changes []<-chan struct{}) bool {
+	return slices.ContainsFunc(changes, func(changed <-chan struct{}) bool {
+		select {
+		case <-changed:
+			return true
+		default:
+			return false
+		}
+	})
+}
+
+// complete adds the certificates that no Secret has, and returns the hosts for ACME.
+func (c *controller) complete(ctx context.Context, result translate.Result) (public []string) {
+	now, former := time.Now(), c.issued
+	if period := now.Truncate(localca.Period); !period.Equal(c.period) {
+		c.period, former = period, nil
+	}
+	c.issued = map[string]routes.KeyPair{}
+	issue := func(key, host string) {
+		pair, known := former[key]
+		if !known {
+			pair, _ = c.authority.Get().Issue(host, now) // Only that host's handshakes fail.
+		}
+		c.issued[key], result.Table.Certificates[key] = pair, pair
+	}
+	issue("", fallbackHost)
+	for name, host := range result.Hosts {
+		if host.Automatic && routes.IsLocal(name) {
+			issue(name, name)
+		}
+	}
+	if c.acme != nil {
+		public = publicHosts(result)
+		addChallenges(result.Table, public, netip.AddrPortFrom(c.Self.Get().Address, cluster.ChallengePort))
+	}
+	for _, name := range public {
+		if pair, found := c.acme.Certificate(ctx, name); found {
+			result.Table.Certificates[name] = pair
+		}
+	}
+	return public
+}
+
+func (c *controller) carryOut(s snapshot, result translate.Result, made order, public []string, heard map[cluster.NodeID]report) {
+	settings := c.Registry().Cluster.Settings
+	all := c.candidates(s, heard)
+	chosen, next := chooseProxies(all, settings), &plan{order: made}
+	for _, node := range all {
+		next.known = append(next.known, node.id)
+	}
+	taken, current := map[string]netip.Addr{}, 0
+	for _, node := range chosen {
+		next.proxies = append(next.proxies, node.id)
+		if maps.Copy(taken, heard[node.id].Taken); node.serves && heard[node.id].Serves == made.Digest {
+			current++
+		}
+	}
+	c.plan.Set(next)
+	c.writer.fronts.Set(frontsOf(s, result.Fronts, settings, chosen))
+
+	told := newsOf(result)
+	var outcomes map[string]acme.Outcome
+	if c.acme != nil {
+		outcomes = c.acme.Outcomes.Get()
+		// An order before its challenge has a way here would count against the authority's limits.
+		wanted, routed := c.acme.Wanted.Get(), current > 0 && current == len(slices.DeleteFunc(chosen, func(n candidate) bool { return !n.serves }))
+		c.acme.Wanted.Set(slices.DeleteFunc(slices.Clone(public), func(name string) bool {
+			front := result.Hosts[name].Front
+			since, waited := c.waiting[front]
+			return !slices.Contains(wanted, name) && (!routed || !result.Table.Fronts[front].Address.IsValid() || waited && time.Since(since) < addressTime)
+		}))
+	}
+	told.warnings = slices.Concat(told.warnings, hostWarnings(result, taken, public, outcomes), c.addressWarnings(result, settings))
+	slices.SortFunc(told.warnings, func(a, b kube.Warning) int {
+		return cmp.Or(cmp.Compare(a.About.UID, b.About.UID), cmp.Compare(a.Message, b.Message))
+	})
+	c.writer.news.Set(told)
+}
+
+// candidates goes by the first front's EndpointSlice for a node that has not asked this leader yet.
+func (c *controller) candidates(s snapshot, heard map[cluster.NodeID]report) (all []candidate) {
+	var endpoints []discoveryv1.Endpoint
+	for _, slice := range s.Slices {
+		if slice.Namespace == cluster.IngressNamespace && isFront(slice.ObjectMeta) {
+			endpoints = slice.Endpoints
+		}
+	}
+	assignment, _ := c.Watch()
+	for _, status := range c.NodeStatuses(c.Registry()) {
+		if !status.Full || !status.Live() || !status.Address.Is4() {
+			continue
+		}
+		node := candidate{id: status.ID, name: status.Name, address: status.Address, lan: status.LAN, takesTraffic: slices.Contains(s.takingTraffic, status.Name)}
+		_, node.votes = assignment.MemberOn(status.ID)
+		if sent, asked := heard[status.ID]; asked {
+			node.runs, node.serves = sent.Has != "", sent.Serves != ""
+		} else if i := slices.IndexFunc(endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.NodeName, "") == status.Name }); i >= 0 {
+			node.runs, node.serves = true, ptr.Deref(endpoints[i].Conditions.Ready, false)
+		}
+		all = append(all, node)
+	}
+	slices.SortFunc(all, func(a, b candidate) int { return cmp.Compare(a.name, b.name) })
+	return all
+}
+
+func (c *controller) addressWarnings(result translate.Result, settings cluster.Settings) (all []kube.Warning) {
+	waiting := map[int]time.Time{}
+	for number, front := range result.Table.Fronts {
+		since, waited := c.waiting[number]
+		switch {
+		case front.Address.IsValid() && waited && time.Since(since) < addressTime:
+			waiting[number] = since // A node may have yet to take it.
+		case !front.Address.IsValid():
+			if waiting[number] = cmp.Or(since, time.Now()); time.Since(waiting[number]) > addressTime {
+				for _, user := range result.Users[number] {
+					all = append(all, kube.Warning{About: user, Reason: "NoAddress", Message: noAddress(number, settings)})
+				}
+			}
+		}
+	}
+	c.waiting = waiting
+	return all
+}
