@@ -85,7 +85,7 @@ func (r *route) claim(g *gateway, l *listener, host string) *claim {
 	case host == l.host && host != "" && !strings.HasPrefix(host, "*"):
 		// The Gateway has named the host, and says itself who may share it.
 		owner, c.owner = g.Namespace, g.Namespace
-	case len(r.Spec.Hostnames) > 0 && slices.ContainsFunc(r.rules, func(rule routes.Rule) bool { return !isForAll(rule) }):
+	case len(r.Spec.Hostnames) > 0 && (len(r.rules) == 0 || slices.ContainsFunc(r.rules, func(rule routes.Rule) bool { return !isForAll(rule) })):
 		c.owner = owner
 	}
 	for _, rule := range r.rules {
