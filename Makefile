@@ -22,6 +22,7 @@ NODEINIT ?= bin/nodeinit-node-$(ARCH)
 # The suites are compiled as the user and run as root, one lab at a time.
 lab_env = NODEINIT_IMAGE='$(CURDIR)/dist/nodeinit-$(ARCH).raw' NODEINIT_BIN='$(CURDIR)/bin/nodeinit'
 suite = $(lab_env) NODEINIT_RCLONE="$$(scripts/tool.sh rclone)" go test -exec "'$(CURDIR)/scripts/as-root.sh'" -count=1 -p 1 -v
+ingress = NODEINIT_INGRESS='$(CACHE)/work/ingress'
 postgres = NODEINIT_POSTGRES='$(CACHE)/work/postgres/layer.tar'
 
 # The race detector needs cgo. The tags keep names and users resolved as in the product, which has none.
@@ -30,7 +31,7 @@ race = -race -tags netgo,osusergo
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-edge test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -77,7 +78,7 @@ test-e2e: build image-raw
 	$(suite) -tags faults -timeout 30m -run '$(telling_faults)' ./test/faults/...
 
 test-all:
-	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-edge test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
+	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
 
 # FOCUS is a regular expression that chooses tests by name.
 test-conformance: build image-raw
@@ -115,6 +116,16 @@ test-apps: build image-raw
 	scripts/as-root.sh test/debian/postgres.sh '$(CACHE)/work/postgres'
 	$(postgres) NODEINIT_HELM="$$(scripts/tool.sh helm)" $(suite) -tags e2e -timeout 45m ./test/apps/...
 
+test-ingress: build image-raw
+	scripts/install.sh image lab test apps
+	test/ingress/build.sh '$(CACHE)/work/ingress'
+	$(ingress) $(suite) -tags e2e -timeout 45m -skip GatewayConformance ./test/ingress
+
+test-gateway: build image-raw
+	scripts/install.sh image lab test
+	test/ingress/build.sh '$(CACHE)/work/ingress'
+	$(ingress) $(suite) -tags e2e -timeout 30m -run GatewayConformance ./test/ingress -args -results='$(CURDIR)/dist/gateway'
+
 test-edge: build image-raw
 	scripts/install.sh image lab test apps
 	scripts/as-root.sh test/edge/debian.sh '$(CACHE)/work/debian'
@@ -151,10 +162,10 @@ test-arm:
 
 # BENCH holds further flags for go test, such as `-run Idle -idle 1m`.
 bench: build image
-	scripts/install.sh image lab test qemu apps
-	go build -o bin/crowd ./pkg/internal/lab/crowd
+	scripts/install.sh image lab test qemu apps bench
+	go build -o bin/ ./pkg/internal/lab/crowd ./test/ingresstest/app
 	scripts/as-root.sh test/bench/peer/build.sh '$(CACHE)/work/peer/root'
-	NODEINIT_PEER='$(CACHE)/work/peer/root' NODEINIT_CROWD='$(CURDIR)/bin/crowd' \
+	NODEINIT_PEER='$(CACHE)/work/peer/root' NODEINIT_CROWD='$(CURDIR)/bin/crowd' NODEINIT_INGRESS='$(CURDIR)/bin' NODEINIT_TRAEFIK="$$(scripts/tool.sh traefik)" \
 		$(suite) -tags bench -timeout 120m ./test/bench $(BENCH) -args -medians='$(CURDIR)/dist/bench.json'
 
 clean:

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install.sh image|cross|dist|lint|lab|test|race|qemu|apps...
+# Usage: install.sh image|cross|dist|lint|lab|test|race|qemu|apps|bench...
 # Installs the Debian or Ubuntu packages that those jobs need and this machine lacks,
 # and for the tests an S3 server.
 set -euo pipefail
@@ -19,10 +19,11 @@ for job; do
 		xz-utils:xz zstd:zstd openssl:openssl nftables:nft iproute2:ip) ;;
 	race) needs+=(gcc:gcc libc6-dev:/usr/include/stdlib.h) ;;
 	apps) needs+=(curl:curl tgt:tgtd tinyproxy-bin:tinyproxy) ;;
+	bench) needs+=(wrk:wrk) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF
 		qemu-system-arm:qemu-system-aarch64 qemu-efi-aarch64:/usr/share/AAVMF/AAVMF_CODE.fd qemu-efi-arm:/usr/share/AAVMF/AAVMF32_CODE.fd) ;;
 	*)
-		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu or apps." >&2
+		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu, apps or bench." >&2
 		exit 2
 		;;
 	esac

@@ -42,6 +42,7 @@ var (
 	compared = []figure{
 		formation, vipFailover, firstWrite, serviceFailover, podFailover, writeThroughput,
 		controlPlaneMemory, workerMemory, controlPlaneAnon, workerAnon, idleWrites, idleElections, mirroredWrites, mirroredPoolWrites,
+		fewRoutes.requests, fewRoutes.memory, manyRoutes.requests, manyRoutes.memory,
 	}
 )
 
