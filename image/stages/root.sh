@@ -9,7 +9,7 @@ parts=$WORK/base-$ARCH/parts
 
 add_programs() {
 	local name
-	install -t "$root/usr/bin" "$PROGRAMS"/{nodeinit,nodeinit-proxy,kubernetes,containerd,containerd-shim-runc-v2,ctr}
+	install -t "$root/usr/bin" "$PROGRAMS"/{nodeinit,nodeinit-proxy,kubernetes,containerd,containerd-shim-runc-v2,ctr,helm}
 	install -Dm644 -t "$root/usr/share/nodeinit/gateway-api" "$PROGRAMS"/gateway-api/*.yaml
 	install -Dt "$root/usr/lib/cni" "$PROGRAMS"/{bridge,dummy,host-device,ipvlan,loopback,macvlan,ptp,tap,vlan} \
 		"$PROGRAMS"/{dhcp,host-local,static,stickyipam} "$PROGRAMS"/{bandwidth,portmap,sbr,tuning,vrf}
