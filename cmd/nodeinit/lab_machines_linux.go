@@ -8,7 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/lab"
+	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
 func newLabMachinesCommand(verb, short string, do func(*lab.Lab, context.Context, ...string) error) *cobra.Command {
@@ -57,7 +59,16 @@ func (f *labSeedFlags) seed() (lab.Seed, error) {
 	if err != nil {
 		return lab.Seed{}, usageError{err}
 	}
-	return lab.Seed{Files: map[string][]byte{"user-data": content}}, nil
+	files := seed.Files{"user-data": content}
+	// A seed that cannot be read is given as it is.
+	if s, err := seed.Read(f.userData); err == nil {
+		for name, data := range s.Files {
+			if config.IsChartFile(name) {
+				files[name] = data
+			}
+		}
+	}
+	return lab.Seed{Files: files}, nil
 }
 
 func newLabSeedCommand() *cobra.Command {

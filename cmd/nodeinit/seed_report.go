@@ -41,6 +41,8 @@ type seedReport struct {
 	LoadBalancer  []string          `json:"loadBalancer,omitempty"`
 	Disable       []string          `json:"disable,omitempty"`
 	Manifests     int               `json:"manifests,omitempty"`
+	// Charts are the releases, as namespace/name.
+	Charts []string `json:"charts,omitempty"`
 	// Proxy is its URL without the login.
 	Proxy           string   `json:"proxy,omitempty"`
 	TrustedNetworks []string `json:"trustedNetworks,omitempty"`
@@ -129,6 +131,9 @@ func newSeedReport(s *seed.Seed) seedReport {
 	if s.Host.Network != nil {
 		report.Network = s.Host.Network
 	}
+	for _, chart := range c.Charts {
+		report.Charts = append(report.Charts, chart.Release())
+	}
 	for _, user := range s.Host.Users {
 		report.Users = append(report.Users, user.Name)
 	}
@@ -214,6 +219,7 @@ func (r seedReport) print(out io.Writer) error {
 	if r.Manifests > 0 {
 		row("manifests", fmt.Sprint(r.Manifests))
 	}
+	row("charts", r.Charts...)
 	row("extraArgs", r.ExtraArgs...)
 	row("proxy", r.Proxy)
 	row("oidc", r.OIDC)

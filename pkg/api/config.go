@@ -67,7 +67,7 @@ type ConfigChange struct {
 	// Restarts are units, and Reboots are machines.
 	Restarts []string `json:"restarts,omitempty"`
 	Reboots  []string `json:"reboots,omitempty"`
-	// Deleted and Left are the objects that manifests lose. Those that may hold data are left.
+	// Deleted and Left are the objects that manifests lose. Those that may hold data are left, as are the releases that charts lose.
 	Deleted []string `json:"deleted,omitempty"`
 	Left    []string `json:"left,omitempty"`
 }

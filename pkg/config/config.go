@@ -50,6 +50,8 @@ type Config struct {
 	Disable []Part
 	// Manifests are YAML texts of Kubernetes objects. They are not checked here, so that a bad one stops no boot.
 	Manifests []string
+	// Charts are Helm releases, in the order in which they start.
+	Charts []Chart
 	// ExtraArgs are flags, as --name=value, for this machine's components.
 	ExtraArgs map[Component][]string
 	Proxy     Proxy

@@ -82,13 +82,14 @@ func registryHost(key yamlnode.Value) (string, error) {
 		return "", key.Errorf("a key here is a registry's host, with no scheme or path: write one such as docker.io or registry.example.net:5000")
 	}
 	host, err := hostAndPort(key, u)
-	switch {
-	case err != nil:
-		return "", err
-	case host == "index.docker.io" || host == "registry-1.docker.io":
-		return "docker.io", nil
+	return canonicalRegistry(host), err
+}
+
+func canonicalRegistry(host string) string {
+	if host == "index.docker.io" || host == "registry-1.docker.io" {
+		return "docker.io"
 	}
-	return host, nil
+	return host
 }
 
 func decodeRegistry(host string, v yamlnode.Value) (r Registry, _ error) {

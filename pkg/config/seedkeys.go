@@ -79,6 +79,7 @@ var blockKeys = []Key{
 	{"trustedNetworks", Cluster, Traits{}, (*Config).decodeTrustedNetworks, func(c Config) any { return c.TrustedNetworks }},
 	{"backup", Cluster, Traits{Secret: true}, (*Config).decodeBackup, encodeBackup},
 	{"manifests", Cluster, Traits{Secret: true}, (*Config).decodeManifests, func(c Config) any { return texts(c.Manifests) }},
+	{"charts", Cluster, Traits{Secret: true}, (*Config).decodeCharts, encodeCharts},
 	{"oidc", Cluster, Traits{Restarts: []string{"kube-apiserver"}}, (*Config).decodeOIDC, encodeOIDC},
 
 	{"role", Machine, Traits{Workers: true, Local: true, Own: true}, (*Config).decodeRole, func(c Config) any { return c.Role }},

@@ -127,6 +127,7 @@ func (s *Seed) derive(purpose Purpose, dropped []string) (derived *Seed, leftOut
 	if err != nil {
 		return nil, nil, err
 	}
+	files.addCharts(want.Charts)
 	if purpose == ForWorkers {
 		if err := secretsOf(s.Config, all.blocks()).checkAbsent(block, s, files); err != nil {
 			return nil, nil, err

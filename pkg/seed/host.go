@@ -12,7 +12,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cloudinit/netplan"
 )
 
-// Mistake is an error in one of cloud-init's keys. That key, or of SSH keys that line, is not acted on, and the rest of the seed is.
+// Mistake is an error in one of cloud-init's keys, or in a chart's file. That key, or of SSH keys that line, or that chart, is not acted on, and the rest of the seed is.
 type Mistake struct {
 	// Key is the top-level key, or network-config.
 	Key string

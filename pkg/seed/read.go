@@ -51,28 +51,41 @@ func readPath(path string) (source, error) {
 		return source{}, err
 	}
 	name := cmp.Or(standardName(filepath.Base(path)), userData)
-	return source{place: path, files: map[string]file{name: {shownAs: path, data: data}}}, nil
+	s := source{place: path, files: map[string]file{name: {shownAs: path, data: data}}}
+	beside := directory(filepath.Dir(path))
+	names, _ := beside.names() // A chart's file then counts as missing.
+	return s, s.collectCharts(names, beside.path, beside.open)
 }
 
 func readFolder(folder string) (source, error) {
-	entries, err := os.ReadDir(folder)
+	d := directory(folder)
+	names, err := d.names()
 	if err != nil {
 		return source{}, err
 	}
-	var names []string
+	return collect(folder, names, d.path, d.open)
+}
+
+type directory string
+
+func (d directory) names() (names []string, _ error) {
+	entries, err := os.ReadDir(string(d))
 	for _, entry := range entries {
 		if !entry.IsDir() {
 			names = append(names, entry.Name())
 		}
 	}
-	path := func(name string) string { return filepath.Join(folder, name) }
-	return collect(folder, names, path, func(name string) (io.ReadCloser, error) {
-		// Opening a pipe would wait for ever.
-		if info, err := os.Stat(path(name)); err != nil || !info.Mode().IsRegular() {
-			return nil, errors.New("not a regular file, nor a link to one: replace it")
-		}
-		return os.Open(path(name))
-	})
+	return names, err
+}
+
+func (d directory) path(name string) string { return filepath.Join(string(d), name) }
+
+func (d directory) open(name string) (io.ReadCloser, error) {
+	// Opening a pipe would wait for ever.
+	if info, err := os.Stat(d.path(name)); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.New("not a regular file, nor a link to one: replace it")
+	}
+	return os.Open(d.path(name))
 }
 
 func readVolume(place string, volume *seedfs.Volume) (source, error) {

@@ -47,6 +47,9 @@ func (s *Seed) Secrets() []string {
 	for _, text := range c.Manifests {
 		all = append(all, manifestSecrets(text)...)
 	}
+	for _, chart := range c.Charts {
+		all = append(all, valueSecrets(chart.Values)...)
+	}
 	return all
 }
 

@@ -76,9 +76,8 @@ func Parse(files Files) (*Seed, error) {
 func (f Files) sources() (sources []source) {
 	for {
 		next := source{files: map[string]file{}}
-		for _, name := range fileNames {
-			key := filesKey(len(sources), name)
-			if data, present := f[key]; present {
+		for key, data := range f {
+			if name := path.Base(key); key == filesKey(len(sources), name) && (slices.Contains(fileNames, name) || config.IsChartFile(name)) {
 				next.files[name] = file{shownAs: key, data: data}
 			}
 		}
@@ -156,6 +155,7 @@ func (c *combination) seed() (*Seed, error) {
 		}
 	}
 	seed.Source = strings.Join(places, " and ")
+	seed.takeArchives(c)
 	seed.finish()
 	return seed.Seed, nil
 }

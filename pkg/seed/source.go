@@ -24,7 +24,7 @@ var fileNames = []string{vendorData, userData, blockFile, metaData, networkConfi
 
 var errTooLarge = errors.New("larger than 16 MiB: remove what the node does not need")
 
-// source is the seed files of one folder or volume, by their standard names.
+// source is the seed files of one folder or volume, by their standard names, and the charts that its block names.
 type source struct {
 	place string
 	files map[string]file
@@ -83,7 +83,7 @@ func collect(place string, entries []string, show func(entry string) string, ope
 		}
 		s.files[name] = file{shownAs: show(entry), data: data}
 	}
-	return s, nil
+	return s, s.collectCharts(entries, show, open)
 }
 
 func readAtMost(reader io.Reader, limit int) ([]byte, error) {

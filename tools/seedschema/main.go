@@ -121,6 +121,8 @@ func refine(block *schema) {
 	taints.Items = &schema{AnyOf: []*schema{{Type: "string"}, taints.Items}}
 	block.Properties.Value("manifests").Items = &schema{AnyOf: []*schema{{Type: "string"}, {Type: "object"}}}
 	block.Properties.Value("extraArgs").AdditionalProperties = &schema{AnyOf: []*schema{{Type: "object"}, {Type: "array"}, {Type: "string"}, {Type: "null"}}}
+	chart := block.Properties.Value("charts").Items
+	chart.Required, *chart.Properties.Value("values") = []string{"name", "chart"}, schema{AnyOf: []*schema{{Type: "string"}, {Type: "object"}}}
 	block.Properties.Value("disks").Items.Required = []string{"match"}
 	block.Properties.Value("oidc").Required = []string{"issuer", "clientID"}
 	block.Properties.Value("ingress").Properties.Value("acme").Required = []string{"email"}
@@ -140,6 +142,8 @@ func loosen(object *schema, prefix string, manual map[string]string) error {
 			errs = append(errs, loosen(value, "", manual))
 		case "s3", "oidc", "ingress", "acme":
 			errs = append(errs, loosen(value, key+".", manual))
+		case "charts":
+			errs = append(errs, loosen(value.Items, key+".", manual))
 		case "registries":
 			errs = append(errs, loosen(value.AdditionalProperties, "", manual))
 		}
@@ -167,7 +171,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md"} {
+	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md", "charts.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

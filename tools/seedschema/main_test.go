@@ -52,13 +52,14 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 			"loadBalancer: {addresses: [10.0.0.1-10.0.0.9, 10.0.1.0/28, 10.0.2.1]}", "loadBalancer: {addresses: 10.0.0.1}",
 			"disable: [coredns, flannel, kube-proxy, loadBalancer]", "manifests: [text, {kind: Pod}]", "extraArgs: {kubelet: {v: 2}, flannel: [v=2]}",
 			"proxy: {url: 'http://proxy.example.net:3128', noProxy: [.lan]}", "trustedNetworks: [192.168.1.0/24]",
+			"charts: [{name: a, chart: a, repository: 'https://example.net', version: 1.0.0, values: {b: 1}, adopt: true}]", "charts: {name: a, chart: a.tgz, values: 'b: 1'}",
 			"role: edge\npeers: [home.example.net]", "vip: 2001:db8::50", "disable: [" + partsOfTheManual(t) + "]", "apiBalancer: priority",
 			"podCIDR: fd00:244::/56\nserviceCIDR: fd00:96::/112\nloadBalancer: {addresses: ['2001:db8::60-2001:db8::69']}",
 		},
 		false: {
 			"initalNodes: 3", "initialNodes: three", "vip: example.net", "controlPlanes: 2", "role: master", "replaceAfter: 10", "subnet: 192.168.1.0",
 			"disable: [etcd]", "loadBalancer: {addresses: [lan]}", "loadBalancer: {pool: 10.0.0.1}", "extraArgs: [v=2]", "backup: {evry: 1h}", "backup: {s3: {bucket: abc}}", "registries: {a.example.net: {mirror: x}}", "labels: [a]",
-			"proxy: {uri: x}", "trustedNetworks: [lan]",
+			"proxy: {uri: x}", "trustedNetworks: [lan]", "charts: [{name: a}]", "charts: [{name: a, chart: a.tgz, set: b}]",
 		},
 	} {
 		for _, more := range cases {

@@ -225,6 +225,9 @@ func checkClusterKeys(wanted config.Config, changed []string, registry datastore
 			return fmt.Errorf("loadBalancer: %s overlaps the cluster's own range %s: use free addresses of the machines' network", pool, ranges[i])
 		}
 	}
+	if err := config.CheckArchives(wanted.Charts); err != nil && slices.Contains(changed, keys.Charts) {
+		return fmt.Errorf("charts: %w", err)
+	}
 	for i, text := range wanted.Manifests {
 		if _, err := kube.Objects(strings.NewReader(text)); err != nil && slices.Contains(changed, keys.Manifests) {
 			return fmt.Errorf("manifests: item %d: %w", i+1, err)

@@ -87,6 +87,11 @@ func (t *term) describeChange(ctx context.Context, s revision.State, key keys.Ke
 	if key.Name == keys.Manifests {
 		change.Deleted, change.Left = droppedObjects(seeds[0].Config.Manifests, seeds[1].Config.Manifests)
 	}
+	for _, chart := range seeds[0].Config.Charts {
+		if !slices.ContainsFunc(seeds[1].Config.Charts, func(kept config.Chart) bool { return kept.Release() == chart.Release() }) {
+			change.Left = append(change.Left, "Helm release "+chart.Release())
+		}
+	}
 	for _, n := range nodes {
 		// What a change needs also goes by the machine's role and flags.
 		whole, err := t.seedOf(ctx, after[n.ID], append(flagKeys(), keys.Role)...)

@@ -188,6 +188,7 @@ func TestWhatCannotBeAppliedIsRefusedByName(t *testing.T) {
 			{"podCIDR: 10.9.0.0/16", nil, "podCIDR cannot change.*10.244.0.0/16.*"},
 			{"vip: 198.51.100.1", nil, "vip: .* outside the voters' networks.*"},
 			{"loadBalancer: {addresses: 10.96.0.7}", nil, "loadBalancer: .* overlaps.*"},
+			{"charts: {name: a, chart: a.tgz, archive: H4sI}", func(o *revision.Order) { o.Values[keys.Charts] = []byte(`[{"name":"a","chart":"a.tgz"}]`) }, "charts: a.tgz is not beside the seed.*"},
 			{"manifests: ['kind: Pod']", nil, "manifests: item 1.*"},
 			{"registries: {a.example.net: {username: me, password: '[hidden 3f2a]'}}", nil, "registries has .* only stands for a secret.*"},
 			{"\nhostname: attic", forMachine("d"), ".*nodeinit node rename d attic.*"},
@@ -233,9 +234,21 @@ func TestNoSecretShowsOrIsStoredInTheClearOrGoesToAWorker(t *testing.T) {
 		expectText(t, fmt.Sprint(plan), `.*s3.bucket: abc.*Secret s \[hidden.*--max-pods=42.*/etc/a pi:users 4600.*Left out.*role, fqdn.*`)
 		stored, err := os.ReadFile(datadir.Home(w.machine("w").dir).ConfigPath())
 		must(t, err)
-		if leaked := regexp.MustCompile(`"s3"|of-a-manifest|of-a-flag|c2VjcmV0`).Find(stored); leaked != nil || !bytes.Contains(stored, []byte("a registry")) {
+		if leaked := regexp.MustCompile(`"s3"|of-a-manifest|of-a-chart|of-a-flag|c2VjcmV0`).Find(stored); leaked != nil || !bytes.Contains(stored, []byte("a registry")) {
 			t.Errorf("the worker has %s, or lacks its registry", leaked)
 		}
+	})
+}
+
+func TestThePlanNamesAChartsChangeAndTheReleaseThatStays(t *testing.T) {
+	const shop = "{name: shop, chart: 'oci://example.net/shop', version: %s, values: {a: %[1]s}}"
+	inWorld(t, "", func(w *world) {
+		_, err := w.order(fmt.Sprintf("charts: ["+shop+", {name: till, chart: 'oci://example.net/till'}]", "1.0.0"), nil)
+		must(t, err)
+		w.settle()
+		plan, err := w.order(fmt.Sprintf("charts: "+shop, "2.0.0"), nil)
+		must(t, err)
+		expectText(t, fmt.Sprint(plan.Changes[0].Added, plan.Changes[0].Left), `\[shop.values: \[hidden ....\] shop.version: 2.0.0\] \[Helm release default/till\]`)
 	})
 }
 

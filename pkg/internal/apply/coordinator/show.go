@@ -84,6 +84,13 @@ func withoutSecrets(key keys.Key, plain any, s *seed.Seed, hide func(string) str
 		for _, object := range objectsOf(s.Config.Manifests) {
 			items = append(items, kube.RefOf(object).String()+" "+hide(string(kube.Encode(object))))
 		}
+	case key.Name == keys.Charts:
+		return mapTexts("", plain, func(field, text string) string {
+			if field == "values" || field == "archive" {
+				return hide(text)
+			}
+			return text
+		}), nil
 	case key.Name == keys.Files:
 		for _, f := range s.Host.Files {
 			items = append(items, fmt.Sprintf("%s %04o %s", strings.TrimSpace(f.Path+" "+f.Owner), f.Mode, hide(fmt.Sprint(f.Append, string(f.Content)))))

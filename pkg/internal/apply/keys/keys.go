@@ -26,6 +26,7 @@ const (
 	TrustedNetworks = "trustedNetworks"
 	Backup          = "backup"
 	Manifests       = "manifests"
+	Charts          = "charts"
 	Ingress         = "ingress"
 	OIDC            = "oidc"
 	Role            = "role"
@@ -69,7 +70,7 @@ func (k Key) InBlock() bool {
 
 // IsSetting reports whether the key is one of cluster.Settings, which nodes take from their assignments.
 func (k Key) IsSetting() bool {
-	return k.Scope == config.Cluster && k.Name != Backup && k.Name != Manifests && k.Name != OIDC
+	return k.Scope == config.Cluster && k.Name != Backup && k.Name != Manifests && k.Name != Charts && k.Name != OIDC
 }
 
 // Reaches reports whether a machine with the full token, or with a worker token, gets the cluster's value.
