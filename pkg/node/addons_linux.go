@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/audit"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/charts"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/databackup"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/dns"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/failover"
@@ -49,6 +50,7 @@ var addons = []addon.Addon{
 	loadbalancer.Addon,
 	ingress.Addon,
 	manifests.Addon,
+	charts.Addon,
 	scrape.Addon,
 	tolerations.Addon,
 	imageshare.Addon,

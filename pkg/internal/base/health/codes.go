@@ -49,6 +49,7 @@ const (
 	ConfigFailed      Code = "ConfigFailed"
 	AddressInUse      Code = "AddressInUse"
 	ManifestFailing   Code = "ManifestFailing"
+	ChartFailing      Code = "ChartFailing"
 	AddonFailing      Code = "AddonFailing"
 	VolumesStale      Code = "VolumesStale"
 	VolumeOrphaned    Code = "VolumeOrphaned"
