@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: tool.sh packer|golangci-lint|rclone|helm
+# Usage: tool.sh packer|golangci-lint|rclone|helm|traefik
 # Prints the path of a tool: the one on PATH, or else one that it installs into the cache.
 set -euo pipefail
 
@@ -10,8 +10,10 @@ packer) conda=packer=1.15.1 module=github.com/hashicorp/packer@v1.9.5 ;;
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
 rclone) conda=rclone=1.73.3 module=github.com/rclone/rclone@v1.73.3 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.3.2 ;;
+# Its module cannot be built by `go install`, so the benchmark needs it on PATH, or micromamba.
+traefik) conda=traefik=3.7.1 module=github.com/traefik/traefik/v3/cmd/traefik@v3.7.1 ;;
 *)
-	echo "Unknown tool $name. Use packer, golangci-lint, rclone or helm." >&2
+	echo "Unknown tool $name. Use packer, golangci-lint, rclone, helm or traefik." >&2
 	exit 2
 	;;
 esac

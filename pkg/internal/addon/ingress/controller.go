@@ -13,8 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/acme"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/localca"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/routes"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/translate"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -36,12 +34,8 @@ type controller struct {
 	footing footing
 	client  *kube.Client
 
-	// acme is nil without an account.
-	acme   *acme.Manager
-	writer writer
-	// issued are the local certificates of the period.
-	issued map[string]routes.KeyPair
-	period time.Time
+	certificates certificates
+	writer       writer
 	// waiting is since when each front has had no address.
 	waiting map[int]time.Time
 }
@@ -57,6 +51,7 @@ func (c *controller) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		c.certificates.authority = authority
 		c.authority.Set(authority)
 		defer c.authority.Set(nil)
 	}
@@ -65,8 +60,8 @@ func (c *controller) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.acme = acme.New(c.footing.acme, store, cluster.ChallengePort, outbound.Guard(func() outbound.Proxy { return outbound.ProxyOf(c.Config.Get()) }))
-		parts.Go(func() { c.acme.Run(ctx) })
+		c.certificates.acme = acme.New(c.footing.acme, store, cluster.ChallengePort, outbound.Guard(func() outbound.Proxy { return outbound.ProxyOf(c.Config.Get()) }))
+		parts.Go(func() { c.certificates.acme.Run(ctx) })
 	}
 	c.Health.Clear()
 	c.writer.client = c.client
@@ -102,35 +97,29 @@ func (c *controller) serve(ctx context.Context, users *sources) {
 	rest := followRest(ctx, c.client)
 	defer rest.running.Wait()
 	defer cancel()
-	if c.acme != nil {
-		defer c.acme.Wanted.Set(nil)
-	}
+	defer c.certificates.rest()
 	var result translate.Result
 	var made order
-	var public []string
 	var s snapshot
 	for changes := []<-chan struct{}(nil); ; {
 		began := time.Now()
 		// An idle cluster is not translated again.
-		if made.Digest == "" || anyClosed(changes) || !c.period.Equal(began.Truncate(localca.Period)) {
+		if made.Digest == "" || anyClosed(changes) || c.certificates.areDue(began) {
 			_, changes = users.read(&s)
 			listed, more := rest.read(&s)
 			if changes = append(changes, more...); !s.InUse() {
 				return
 			}
-			if c.acme != nil {
-				_, changed := c.acme.Outcomes.Watch()
-				changes = append(changes, changed)
-			}
+			changes = append(changes, c.certificates.changes()...)
 			if listed {
 				result = translate.Translate(s.Objects, began)
-				public = c.complete(ctx, result)
+				c.certificates.complete(ctx, result, c.Self.Get().Address, began)
 				made = orderOf(result)
 			}
 		}
 		heard, heardMore := c.heard.Watch()
 		if made.Digest != "" {
-			c.carryOut(s, result, made, public, heard)
+			c.carryOut(s, result, made, heard)
 		}
 		// A stream of changes gets at most a third of a processor.
 		if !watch.Wait(ctx, 2*time.Since(began)) || !watch.Wait(ctx, lookPeriod, append(slices.Clone(changes), heardMore)...) {
@@ -150,68 +139,26 @@ func anyClosed(changes []<-chan struct{}) bool {
 	})
 }
 
-// complete adds the certificates that no Secret has, and returns the hosts for ACME.
-func (c *controller) complete(ctx context.Context, result translate.Result) (public []string) {
-	now, former := time.Now(), c.issued
-	if period := now.Truncate(localca.Period); !period.Equal(c.period) {
-		c.period, former = period, nil
-	}
-	c.issued = map[string]routes.KeyPair{}
-	issue := func(key, host string) {
-		pair, known := former[key]
-		if !known {
-			pair, _ = c.authority.Get().Issue(host, now) // Only that host's handshakes fail.
-		}
-		c.issued[key], result.Table.Certificates[key] = pair, pair
-	}
-	issue("", fallbackHost)
-	for name, host := range result.Hosts {
-		if host.Automatic && routes.IsLocal(name) {
-			issue(name, name)
-		}
-	}
-	if c.acme != nil {
-		public = publicHosts(result)
-		addChallenges(result.Table, public, netip.AddrPortFrom(c.Self.Get().Address, cluster.ChallengePort))
-	}
-	for _, name := range public {
-		if pair, found := c.acme.Certificate(ctx, name); found {
-			result.Table.Certificates[name] = pair
-		}
-	}
-	return public
-}
-
-func (c *controller) carryOut(s snapshot, result translate.Result, made order, public []string, heard map[cluster.NodeID]report) {
+func (c *controller) carryOut(s snapshot, result translate.Result, made order, heard map[cluster.NodeID]report) {
 	settings := c.Registry().Cluster.Settings
 	all := c.candidates(s, heard)
 	chosen, next := chooseProxies(all, settings), &plan{order: made}
 	for _, node := range all {
 		next.known = append(next.known, node.id)
 	}
-	taken, current := map[string]netip.Addr{}, 0
+	taken := map[string]netip.Addr{}
 	for _, node := range chosen {
 		next.proxies = append(next.proxies, node.id)
-		if maps.Copy(taken, heard[node.id].Taken); node.serves && heard[node.id].Serves == made.Digest {
-			current++
-		}
+		maps.Copy(taken, heard[node.id].Taken)
 	}
 	c.plan.Set(next)
 	c.writer.fronts.Set(frontsOf(s, result.Fronts, settings, chosen))
 
-	told := newsOf(result)
-	var outcomes map[string]acme.Outcome
-	if c.acme != nil {
-		outcomes = c.acme.Outcomes.Get()
-		// An order before its challenge has a way here would count against the authority's limits.
-		wanted, routed := c.acme.Wanted.Get(), current > 0 && current == len(slices.DeleteFunc(chosen, func(n candidate) bool { return !n.serves }))
-		c.acme.Wanted.Set(slices.DeleteFunc(slices.Clone(public), func(name string) bool {
-			front := result.Hosts[name].Front
-			since, waited := c.waiting[front]
-			return !slices.Contains(wanted, name) && (!routed || !result.Table.Fronts[front].Address.IsValid() || waited && time.Since(since) < addressTime)
-		}))
+	if slices.ContainsFunc(chosen, func(node candidate) bool { return heard[node.id].Serves == made.Digest }) {
+		c.certificates.order(result, time.Now())
 	}
-	told.warnings = slices.Concat(told.warnings, hostWarnings(result, taken, public, outcomes), c.addressWarnings(result, settings))
+	told := newsOf(result)
+	told.warnings = slices.Concat(told.warnings, nameWarnings(result, taken), c.certificates.warnings(result), c.addressWarnings(result, settings))
 	slices.SortFunc(told.warnings, func(a, b kube.Warning) int {
 		return cmp.Or(cmp.Compare(a.About.UID, b.About.UID), cmp.Compare(a.Message, b.Message))
 	})
@@ -247,15 +194,12 @@ func (c *controller) candidates(s snapshot, heard map[cluster.NodeID]report) (al
 func (c *controller) addressWarnings(result translate.Result, settings cluster.Settings) (all []kube.Warning) {
 	waiting := map[int]time.Time{}
 	for number, front := range result.Table.Fronts {
-		since, waited := c.waiting[number]
-		switch {
-		case front.Address.IsValid() && waited && time.Since(since) < addressTime:
-			waiting[number] = since // A node may have yet to take it.
-		case !front.Address.IsValid():
-			if waiting[number] = cmp.Or(since, time.Now()); time.Since(waiting[number]) > addressTime {
-				for _, user := range result.Users[number] {
-					all = append(all, kube.Warning{About: user, Reason: "NoAddress", Message: noAddress(number, settings)})
-				}
+		if front.Address.IsValid() {
+			continue
+		}
+		if waiting[number] = cmp.Or(c.waiting[number], time.Now()); time.Since(waiting[number]) > addressTime {
+			for _, user := range result.Users[number] {
+				all = append(all, kube.Warning{About: user, Reason: "NoAddress", Message: noAddress(number, settings)})
 			}
 		}
 	}

@@ -39,6 +39,7 @@ var (
 	Balancer   = Limits{Strangers: 256, Trusted: 1024, Relay: true}
 	Tunnel     = Limits{Strangers: 256, Trusted: 2048, Relay: true}
 	Prefetch   = Limits{Strangers: 256, Greeting: 15 * time.Second, Body: 64 << 10}
+	Ingress    = Limits{Strangers: 1024, Trusted: 4096, Greeting: 15 * time.Second}
 	DNS        = Limits{Strangers: 128}
 	Gossip     = Limits{Strangers: 64, Body: 512 << 10}
 )

@@ -23,6 +23,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/routes"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/limit"
 )
 
 //go:embed caddy.json
@@ -30,9 +31,9 @@ var configuration []byte
 
 const (
 	// stopTimeout is for the requests under way.
-	stopTimeout                = 10 * time.Second
-	headerTimeout, idleTimeout = 30 * time.Second, 5 * time.Minute
-	maxHeaderBytes             = 128 << 10
+	stopTimeout    = 10 * time.Second
+	idleTimeout    = 5 * time.Minute
+	maxHeaderBytes = 128 << 10
 )
 
 // Proxy serves the last table that it was given.
@@ -96,8 +97,9 @@ func (p *Proxy) open(front int, secure bool) error {
 	if err != nil {
 		return err
 	}
+	listener = limit.Ingress.Listener(listener)
 	server := &http.Server{
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, Protocols: new(http.Protocols),
+		ConnState: trustOnRequest, ReadHeaderTimeout: limit.Ingress.Greeting, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, Protocols: new(http.Protocols),
 		ErrorLog: log.New(io.Discard, "", 0), // Every scan and every browser without the root would wear the disk.
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			s := p.current.Load()
@@ -131,6 +133,16 @@ func (p *Proxy) open(front int, secure bool) error {
 		}
 	}()
 	return nil
+}
+
+// trustOnRequest keeps a flood of connections that say nothing from displacing those in use.
+func trustOnRequest(conn net.Conn, state http.ConnState) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if counted, ok := conn.(*limit.Conn); ok && state == http.StateActive {
+		counted.Trust()
+	}
 }
 
 // Stop lets the requests under way end.

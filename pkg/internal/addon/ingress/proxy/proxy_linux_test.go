@@ -198,3 +198,12 @@ func TestStreamsOutlastTheirRoute(t *testing.T) {
 	checks.Shutdown()
 	expect(t, must(watching.Recv()).GetStatus().String(), "NOT_SERVING")
 }
+
+func TestADeadEndpointIsPassedOverUnlessAllAre(t *testing.T) {
+	var a avoided
+	now, all := time.Now(), []netip.AddrPort{netip.MustParseAddrPort("192.0.2.1:80"), netip.MustParseAddrPort("192.0.2.2:80")}
+	a.add(all[0], now)
+	expect(t, a.choose(all, 0, now).String(), "192.0.2.2")
+	expect(t, a.choose(all[:1], 1, now).String(), "192.0.2.1")
+	expect(t, a.choose(all, 0, now.Add(2*avoidFor)).String(), "192.0.2.1")
+}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -31,7 +32,10 @@ type exchangeKey struct{}
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
 // router is a handler of Caddy's that looks a request up, and passes it to Caddy's reverse proxy.
-type router struct{ forward *reverseproxy.Handler }
+type router struct {
+	forward *reverseproxy.Handler
+	avoided avoided
+}
 
 func init() { caddy.RegisterModule(new(router)) }
 
@@ -42,20 +46,19 @@ func (*router) CaddyModule() caddy.ModuleInfo {
 
 // Provision sets up one reverse proxy for all routes. That tries again only what was never sent, or is a GET.
 func (h *router) Provision(ctx caddy.Context) error {
-	backends, err := newTransports(ctx)
+	backends, err := newTransports(ctx, &h.avoided)
 	if err != nil {
 		return err
 	}
-	h.forward = &reverseproxy.Handler{Transport: backends, DynamicUpstreams: h, LoadBalancing: &reverseproxy.LoadBalancing{Retries: 2}}
+	h.forward = &reverseproxy.Handler{Transport: backends, DynamicUpstreams: h, LoadBalancing: &reverseproxy.LoadBalancing{Retries: 3}}
 	return h.forward.Provision(ctx)
 }
 
 // GetUpstreams is asked before each try.
-func (*router) GetUpstreams(r *http.Request) ([]*reverseproxy.Upstream, error) {
+func (h *router) GetUpstreams(r *http.Request) ([]*reverseproxy.Upstream, error) {
 	e := exchangeOf(r.Context())
-	endpoints := e.table.Endpoints[e.backend.Endpoints]
 	e.attempt++
-	return []*reverseproxy.Upstream{{Dial: endpoints[e.attempt%len(endpoints)].String()}}, nil
+	return []*reverseproxy.Upstream{{Dial: h.avoided.choose(e.table.Endpoints[e.backend.Endpoints], e.attempt, time.Now()).String()}}, nil
 }
 
 // ServeHTTP answers what goes to no backend.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -21,7 +22,7 @@ const dialTimeout = 2 * time.Second
 // transports are Caddy's, one for each protocol. A WebSocket cannot go by HTTP/2, so for HTTPS there are two.
 type transports struct{ plain, h2c, secure, secureUpgrades *reverseproxy.HTTPTransport }
 
-func newTransports(ctx caddy.Context) (transports, error) {
+func newTransports(ctx caddy.Context, avoid *avoided) (transports, error) {
 	var failure error
 	open := func(secure bool, versions ...string) *reverseproxy.HTTPTransport {
 		t := &reverseproxy.HTTPTransport{
@@ -42,6 +43,8 @@ func newTransports(ctx caddy.Context) (transports, error) {
 			conn, err := dial(ctx, network, address)
 			if err == nil {
 				limitSilence(conn)
+			} else if endpoint, notOne := netip.ParseAddrPort(address); notOne == nil && ctx.Err() == nil {
+				avoid.add(endpoint, time.Now())
 			}
 			return conn, err
 		}
