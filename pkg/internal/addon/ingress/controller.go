@@ -102,9 +102,9 @@ func (c *controller) serve(ctx context.Context, users *sources) {
 	var made order
 	var s snapshot
 	for changes := []<-chan struct{}(nil); ; {
-		began := time.Now()
+		began, near := time.Now(), nearNetworks(c.Registry().Cluster.Settings, c.NodeStatuses(c.Registry()))
 		// An idle cluster is not translated again.
-		if made.Digest == "" || anyClosed(changes) || c.certificates.areDue(began) {
+		if made.Digest == "" || anyClosed(changes) || c.certificates.areDue(began) || !slices.Equal(near, result.Table.Near) {
 			_, changes = users.read(&s)
 			listed, more := rest.read(&s)
 			if changes = append(changes, more...); !s.InUse() {
@@ -113,6 +113,7 @@ func (c *controller) serve(ctx context.Context, users *sources) {
 			changes = append(changes, c.certificates.changes()...)
 			if listed {
 				result = translate.Translate(s.Objects, began)
+				result.Table.Near = near
 				c.certificates.complete(ctx, result, c.Self.Get().Address, began)
 				made = orderOf(result)
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/routes"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/translate"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 const (
@@ -118,4 +119,17 @@ func sliceFor(front int, service corev1.Service, chosen []candidate) *discoveryv
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{c.address.String()}, NodeName: &c.name, Conditions: discoveryv1.EndpointConditions{Ready: &c.serves}})
 	}
 	return slice
+}
+
+// nearNetworks returns those of the cluster that are not private.
+func nearNetworks(s cluster.Settings, nodes []wire.PeerStatus) []netip.Prefix {
+	all := slices.Concat(s.PodCIDR, s.TrustedNetworks)
+	for _, node := range nodes {
+		if node.Full {
+			all = append(all, node.LAN...)
+		}
+	}
+	all = slices.DeleteFunc(all, func(p netip.Prefix) bool { return !p.Addr().Is4() || p.Addr().IsPrivate() })
+	slices.SortFunc(all, netip.Prefix.Compare)
+	return slices.Compact(all)
 }

@@ -92,7 +92,7 @@ func (e *exchange) route(r *http.Request) (status int, why string) {
 	switch e.rule = e.front.Find(r); {
 	case e.rule == nil:
 		return http.StatusNotFound, "No Ingress or HTTPRoute has this host and path."
-	case !e.rule.Admits(e.client):
+	case !e.table.Admits(e.rule, r.Host, e.client):
 		return http.StatusForbidden, "This route is not open to your address."
 	case e.rule.Status != 0:
 		return e.rule.Status, "This route is closed. Its events or its status say why."

@@ -112,9 +112,18 @@ func (m *Match) fits(r *http.Request, path string) bool {
 		!slices.ContainsFunc(m.Query, func(p Pair) bool { return r.URL.Query().Get(p.Name) != p.Value })
 }
 
-// Admits reports whether a client may have the rule's answer.
-func (a *Action) Admits(client netip.Addr) bool {
-	return (len(a.Allow) == 0 || cluster.AnyContains(a.Allow, client)) && !cluster.AnyContains(a.Deny, client)
+// sharedRange is that of carriers' NAT, and of VPNs such as Tailscale.
+var sharedRange = netip.MustParsePrefix("100.64.0.0/10")
+
+// Admits reports whether a client may have a rule's answer. A router that forwards a port for public names must not open those under .local.
+func (t *Table) Admits(rule *Rule, host string, client netip.Addr) bool {
+	switch {
+	case cluster.AnyContains(rule.Deny, client):
+		return false
+	case len(rule.Allow) > 0:
+		return cluster.AnyContains(rule.Allow, client)
+	}
+	return !IsLocal(HostOf(host)) || client.IsPrivate() || !client.IsGlobalUnicast() || sharedRange.Contains(client) || cluster.AnyContains(t.Near, client)
 }
 
 // Choose takes a function that returns a random number below its argument. The zero Backend is none.

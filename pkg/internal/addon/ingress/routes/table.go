@@ -18,6 +18,8 @@ type Table struct {
 	Endpoints map[string][]netip.AddrPort `json:"endpoints,omitempty"`
 	// Certificates has those of Secrets by NAMESPACE/NAME, and those that the cluster gets for itself by host. That under "" is for the rest.
 	Certificates map[string]KeyPair `json:"certificates,omitempty"`
+	// Near are the networks that count as the user's own, beside the private ranges.
+	Near []netip.Prefix `json:"near,omitempty"`
 }
 
 // Front is one address on the LAN, with the ports 80 and 443.

@@ -21,6 +21,10 @@ func TestIngress(t *testing.T) {
 				"http://x.local//app//a%20b/c": "a/two", "http://y.local/app": "404", "certificate x.local": "x.local",
 			}, "",
 		},
+		"a name under .local is not for the internet": {
+			"Ingress a/i spec: {" + site("x.local") + "}\nIngress a/j spec: {" + site("x.example.net") + "}",
+			answers{"http://X.local.:80/ from=203.0.113.1": "denied", "http://x.local/ from=10.9.9.9": "a/one", "http://x.local/ from=100.64.0.1": "a/one", "http://x.example.net/ from=203.0.113.1": "a/one"}, "",
+		},
 		"a wildcard is one label": {
 			"Ingress a/i spec: {" + site("*.example.net") + "}",
 			answers{"http://x.example.net/": "a/one", "http://y.x.example.net/": "404", "http://example.net/": "404"}, "",

@@ -118,7 +118,7 @@ func answer(table routes.Table, question string) string {
 	switch rule := table.Fronts[front].Find(r); {
 	case rule == nil:
 		return "404"
-	case !rule.Admits(client):
+	case !table.Admits(rule, r.Host, client):
 		return "denied"
 	case rule.Status != 0:
 		return fmt.Sprint(rule.Status)
@@ -148,6 +148,7 @@ func run(t *testing.T, scenarios map[string]scenario) {
 	for name, s := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			result := Translate(world(t, s.objects), now)
+			result.Table.Near = []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
 			for question, want := range s.answers {
 				if got := answer(result.Table, question); got != want {
 					t.Errorf("%s: got %q, want %q", question, got, want)
