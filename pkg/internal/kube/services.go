@@ -41,3 +41,8 @@ func (c *Client) NodesServing(ctx context.Context, service corev1.Service) (node
 	}
 	return nodes, err
 }
+
+// DeleteService deletes the Service as it was seen, and not a successor under its name.
+func (c *Client) DeleteService(ctx context.Context, service corev1.Service) error {
+	return ignoreNotFound(c.core("services", service.Namespace).Delete(ctx, service.Name, *metav1.NewPreconditionDeleteOptions(string(service.UID))))
+}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress/acme"
@@ -85,9 +86,12 @@ func addChallenge(table routes.Table, host string, leader netip.AddrPort) {
 	table.Endpoints[key] = []netip.AddrPort{leader}
 	for _, front := range table.Fronts {
 		if site := front.Sites[host]; site != nil {
+			// cert-manager's solver has a path for its one challenge.
+			isSolver := func(r routes.Rule) bool { return strings.HasPrefix(r.Path, acme.ChallengePath+"/") }
 			site.Rules = slices.Insert(site.Rules, 0, routes.Rule{
 				Match: routes.Match{Plain: true, Path: acme.ChallengePath}, Action: routes.Action{Backends: []routes.Backend{{Endpoints: key, Weight: 1}}},
 			})
+			slices.SortStableFunc(site.Rules, func(a, b routes.Rule) int { return cluster.TrueFirst(isSolver(a), isSolver(b)) })
 		}
 	}
 }

@@ -36,11 +36,13 @@ type controller struct {
 
 	certificates certificates
 	writer       writer
+	// owners are those of the last translation.
+	owners map[string]string
 	// waiting is since when each front has had no address.
 	waiting map[int]time.Time
 }
 
-// run fails only while it cannot read the keys.
+// run fails only while it cannot read what a former leader has stored.
 func (c *controller) run(ctx context.Context) error {
 	var parts sync.WaitGroup
 	defer parts.Wait()
@@ -63,10 +65,15 @@ func (c *controller) run(ctx context.Context) error {
 		c.certificates.acme = acme.New(c.footing.acme, store, cluster.ChallengePort, outbound.Guard(func() outbound.Proxy { return outbound.ProxyOf(c.Config.Get()) }))
 		parts.Go(func() { c.certificates.acme.Run(ctx) })
 	}
-	c.Health.Clear()
 	c.writer.client = c.client
+	noted, err := c.writer.owners(ctx)
+	if err != nil {
+		return err
+	}
+	c.owners = noted
+	c.Health.Clear()
 	parts.Go(func() { c.writer.keepFronts(ctx) })
-	parts.Go(func() { c.writer.tell(ctx) })
+	parts.Go(func() { c.writer.tell(ctx, noted) })
 	if !c.footing.on {
 		c.plan.Set(new(plan))
 		c.writer.fronts.Set(new(fronts))
@@ -112,7 +119,9 @@ func (c *controller) serve(ctx context.Context, users *sources) {
 			}
 			changes = append(changes, c.certificates.changes()...)
 			if listed {
+				s.Held = c.owners
 				result = translate.Translate(s.Objects, began)
+				c.owners = result.Owners
 				result.Table.Near = near
 				c.certificates.complete(ctx, result, c.Self.Get().Address, began)
 				made = orderOf(result)
@@ -185,6 +194,8 @@ func (c *controller) candidates(s snapshot, heard map[cluster.NodeID]report) (al
 			node.runs, node.serves = sent.Has != "", sent.Serves != ""
 		} else if i := slices.IndexFunc(endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.NodeName, "") == status.Name }); i >= 0 {
 			node.runs, node.serves = true, ptr.Deref(endpoints[i].Conditions.Ready, false)
+		} else {
+			continue // It may run a release that has no proxy.
 		}
 		all = append(all, node)
 	}

@@ -3,6 +3,7 @@ package ingress
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
@@ -24,7 +25,11 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 )
 
-const retryPause = 2 * time.Second
+const (
+	retryPause = 2 * time.Second
+	// ownersNote is the ConfigMap that has each host's namespace, for the next leader.
+	ownersNote, ownersKey = "nodeinit-ingress-hosts", "owners"
+)
 
 // writer brings Kubernetes up to what the controller has found, so that a thousand statuses hold up no route.
 type writer struct {
@@ -36,9 +41,12 @@ type writer struct {
 type news struct {
 	statuses []kube.Status
 	warnings []kube.Warning
+	owners   map[string]string
 }
 
-func newsOf(result translate.Result) news { return news{result.Statuses, result.Warnings} }
+func newsOf(result translate.Result) news {
+	return news{result.Statuses, result.Warnings, result.Owners}
+}
 
 // fronts is what should become of their objects.
 type fronts struct {
@@ -112,7 +120,7 @@ func (w *writer) writeFronts(ctx context.Context, f *fronts) error {
 	services, err := w.client.LoadBalancers(ctx)
 	for _, service := range services {
 		if service.Namespace == cluster.IngressNamespace && isFront(service.ObjectMeta) && !slices.Contains(f.kept, service.Name) {
-			err = errors.Join(err, w.client.DeleteAny(ctx, kube.Ref{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name}))
+			err = errors.Join(err, w.client.DeleteService(ctx, service))
 		}
 	}
 	for _, object := range f.due {
@@ -125,11 +133,17 @@ func (w *writer) writeFronts(ctx context.Context, f *fronts) error {
 }
 
 // tell writes statuses and events. A status that has met a conflict comes again with the object's next version.
-func (w *writer) tell(ctx context.Context) {
+func (w *writer) tell(ctx context.Context, noted map[string]string) {
 	var warner kube.Warner
 	for {
 		n, changed := w.news.Watch()
 		pause, err := kube.WarningRefresh/2, warner.Warn(ctx, w.client, n.warnings)
+		if n.owners != nil && !maps.Equal(n.owners, noted) {
+			failed := w.client.SetSystemNotes(ctx, ownersNote, map[string]*string{ownersKey: new(string(kube.Encode(n.owners)))})
+			if err = cmp.Or(err, failed); failed == nil {
+				noted = n.owners
+			}
+		}
 		for _, status := range n.statuses {
 			if failed := w.client.SetStatus(ctx, status); !apierrors.IsConflict(failed) && !apierrors.IsNotFound(failed) {
 				err = cmp.Or(err, failed)
@@ -143,4 +157,10 @@ func (w *writer) tell(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (w *writer) owners(ctx context.Context) (owners map[string]string, _ error) {
+	notes, err := w.client.SystemNotes(ctx, ownersNote)
+	_ = json.Unmarshal([]byte(notes[ownersKey]), &owners) // Without them, the oldest objects win.
+	return owners, err
 }

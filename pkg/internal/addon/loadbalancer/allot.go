@@ -150,7 +150,11 @@ func allot(services []corev1.Service, ranges []cluster.AddressRange, ingress net
 				p.owners[address] = "a Service of the class " + *class
 			}
 		case ingress.IsValid() && service.Namespace == cluster.IngressNamespace && service.Name == cluster.IngressService:
-			all = append(all, allotment{service, []*share{{family: familyOf(ingress), address: ingress}}})
+			own := &share{family: familyOf(ingress), request: ingress.String()}
+			if !slices.Contains(reserved, ingress) {
+				own.address = ingress
+			}
+			all = append(all, allotment{service, []*share{own}})
 		case len(service.Spec.IPFamilies) == 0: // The API server gives every such Service one.
 		case len(ranges) > 0 || len(service.Status.LoadBalancer.Ingress) == 0 || kube.WroteStatus(service.ObjectMeta): // Else another balancer serves it.
 			all = append(all, allotment{service, p.sharesOf(service)})
@@ -202,6 +206,8 @@ func (p pool) choose(a allotment, s *share) (_ netip.Addr, refusal string) {
 	switch {
 	case wanted.IsValid() && familyOf(wanted) != s.family:
 		return wanted, fmt.Sprintf("The address %s is %s, and this Service is not. Set its ipFamilyPolicy, which takes a dual-stack cluster.", wanted, familyOf(wanted))
+	case a.service.Name == cluster.IngressService && p.owners[wanted] != "":
+		return wanted, fmt.Sprintf("The address %s is in use by %s", wanted, p.obstacle(a.service, wanted))
 	case len(ranges) == 0:
 		return wanted, fmt.Sprintf("The cluster has no %s addresses for LoadBalancer Services. List free ones of the LAN under %s", s.family, remedy)
 	case s.request != "" && !p.holds(s.family, wanted):

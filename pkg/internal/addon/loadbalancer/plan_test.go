@@ -130,4 +130,7 @@ func TestOnlyTheProxyGetsItsAddress(t *testing.T) {
 	if len(all) != 1 || !slices.Equal(all[0].addresses(), []netip.Addr{host("99")}) {
 		t.Errorf("without a pool, the allotments are %+v", all)
 	}
+	if got := allot([]corev1.Service{proxy}, nil, host("2"), []netip.Addr{host("2")}, nil)[0].shares[0]; got.address.IsValid() || !strings.Contains(got.refusal, "the cluster itself") {
+		t.Errorf("with a node's address, it gets %+v", got)
+	}
 }

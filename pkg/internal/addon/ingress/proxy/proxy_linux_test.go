@@ -104,13 +104,13 @@ func expect(t *testing.T, got, want string) {
 func TestAClientCannotForgeWhatTheProxySays(t *testing.T) {
 	b := start(t)
 	b.route(routes.Action{Request: &routes.Changes{Set: []routes.Pair{{Name: "Tenant", Value: "{env.HOME}"}}}}, backend(t, func(w http.ResponseWriter, r *http.Request) {
-		for _, name := range []string{"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Port", "Tenant", "Forwarded", "X-Forwarded-Prefix", "X_real_ip"} {
+		for _, name := range []string{"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Port", "Tenant", "Forwarded", "X-Forwarded-Prefix", "X_real_ip", "Upgrade"} {
 			_, _ = fmt.Fprint(w, r.Header[name])
 		}
 	}))
 	forged := []string{"X-Forwarded-For: 10.0.0.1", "x-real-ip: 10.0.0.1", "X_Real_IP: 10.0.0.1", "Forwarded: for=10.0.0.1", "X-Forwarded-Proto: ftp", "X-Forwarded-Prefix: /x", "Tenant: other"}
-	expect(t, b.call("GET", "https://app.local/", "", forged...), "HTTP/2.0 200 [127.0.0.1][127.0.0.1][https][app.local][443][{env.HOME}][][][]")
-	expect(t, b.call("GET", "http://app.local/", "", append(forged, "Connection: X-Real-Ip, X-Forwarded-For, Tenant")...), "HTTP/1.1 200 [127.0.0.1][127.0.0.1][http][app.local][80][{env.HOME}][][][]")
+	expect(t, b.call("GET", "https://app.local/", "", forged...), "HTTP/2.0 200 [127.0.0.1][127.0.0.1][https][app.local][443][{env.HOME}][][][][]")
+	expect(t, b.call("GET", "http://app.local/", "", append(forged, "Connection: X-Real-Ip, X-Forwarded-For, Tenant, Upgrade", "Upgrade: h2c")...), "HTTP/1.1 200 [127.0.0.1][127.0.0.1][http][app.local][80][{env.HOME}][][][][]")
 }
 
 func TestWhatGoesToNoBackend(t *testing.T) {
@@ -119,6 +119,11 @@ func TestWhatGoesToNoBackend(t *testing.T) {
 	expect(t, b.call("GET", "http://app.local/", ""), "HTTP/1.1 503")
 	expect(t, b.call("GET", "http://other.local/", ""), "HTTP/1.1 404")
 	expect(t, b.call("GET", "http://app.local/admin/%2e%2e/open", ""), "HTTP/1.1 400")
+	expect(t, b.call("GET", "http://app.local/open/..;/admin", ""), "HTTP/1.1 400")
+	conn := must(net.Dial("tcp", b.ports[routes.PortOf(0, false)]))
+	defer conn.Close()
+	must(io.WriteString(conn, "GET x:http://app.local/admin HTTP/1.1\r\nHost: app.local\r\n\r\n"))
+	expect(t, must(bufio.NewReader(conn).ReadString('\n')), "HTTP/1.1 400")
 	b.route(routes.Action{ToHTTPS: true, Backends: []routes.Backend{{Weight: 1}}})
 	expect(t, b.call("POST", "http://app.local/", "kept"), "HTTP/2.0 500")
 	b.route(routes.Action{Allow: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})

@@ -80,8 +80,13 @@ func (h *router) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhtt
 
 // route returns the status 0 if it has chosen a backend. For a redirect, why is where to.
 func (e *exchange) route(r *http.Request) (status int, why string) {
-	if routes.HasDots(r.URL.Path) {
-		return http.StatusBadRequest, `The path has a segment "." or "..".`
+	// A backend may read either otherwise than a rule does.
+	if r.URL.Opaque != "" || routes.HasDots(r.URL.Path) {
+		return http.StatusBadRequest, `The target is no path, or has a segment "." or "..".`
+	}
+	// That would be a tunnel for further requests, which no rule would see.
+	if strings.Contains(strings.ToLower(strings.Join(r.Header["Upgrade"], ",")), "h2") {
+		r.Header.Del("Upgrade")
 	}
 	// Nobody can claim what the proxy vouches for.
 	for name := range r.Header {

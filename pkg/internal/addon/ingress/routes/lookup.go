@@ -83,10 +83,10 @@ func (f *Front) CertificateFor(host string) string {
 	return ""
 }
 
-// HasDots reports whether a path has a segment "." or "..". A backend may read such a path otherwise than a rule does.
+// HasDots reports whether a path has a segment "." or "..", also as Windows and Java's servers read one.
 func HasDots(path string) bool {
-	for segment := range strings.SplitSeq(path, "/") {
-		if segment == "." || segment == ".." {
+	for segment := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if segment, _, _ = strings.Cut(segment, ";"); segment == "." || segment == ".." {
 			return true
 		}
 	}

@@ -19,7 +19,8 @@ type policy struct {
 	// closing restrict access in a way that we cannot, and closesHost is true if one of them does so for the whole host.
 	closing, ignored []string
 	closesHost       bool
-	certManager      bool
+	// patterns is true if ingress-nginx would take its paths for regular expressions.
+	patterns, certManager bool
 }
 
 func (p policy) restricts() bool { return len(p.closing)+len(p.allow)+len(p.deny) > 0 }
@@ -38,6 +39,7 @@ var (
 func policyOf(annotations map[string]string) (p policy) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		p.certManager = p.certManager || strings.HasPrefix(key, "cert-manager.io/") || key == "kubernetes.io/tls-acme"
+		p.patterns = p.patterns || strings.HasSuffix(key, "/use-regex") || strings.HasSuffix(key, "/rewrite-target") || strings.HasSuffix(key, "/router.pathmatcher")
 		prefix, value := foreign.FindString(key), strings.TrimSpace(annotations[key])
 		switch name := strings.TrimPrefix(key, prefix); {
 		case prefix == "", value == "", p.honour(name, value), needless.MatchString(name):

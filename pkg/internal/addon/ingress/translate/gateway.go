@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -191,7 +192,22 @@ func (t *translation) chooseFronts(all []*gateway) {
 			}
 		}
 		if g.front >= 0 {
-			t.use(g.front, refTo(gatewayv1.GroupVersion.String(), "Gateway", g.ObjectMeta))
+			t.claimListeners(g)
+		}
+	}
+}
+
+// claimListeners keeps a Gateway's hosts for it, also while they have no route.
+func (t *translation) claimListeners(g *gateway) {
+	about := refTo(gatewayv1.GroupVersion.String(), "Gateway", g.ObjectMeta)
+	t.use(g.front, about)
+	for _, l := range g.listeners {
+		switch {
+		case l.host == "", l.host == "*.local":
+		case strings.HasPrefix(l.host, "*"):
+			t.fences = append(t.fences, fence{l.host, func(namespace string) bool { return namespace == g.Namespace || t.admits(g, l, namespace) }})
+		default:
+			t.claims = append(t.claims, &claim{about: about, created: g.CreationTimestamp, front: g.front, host: l.host, owner: g.Namespace, certificate: l.certificate})
 		}
 	}
 }

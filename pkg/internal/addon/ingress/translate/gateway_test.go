@@ -54,8 +54,17 @@ func TestGateway(t *testing.T) {
 		"what cannot be carried out is closed": {
 			shared + `HTTPRoute a/r spec: {` + onG + `, rules: [{to one}, {matches: [{path: {value: /admin}}], filters: [{type: ExtensionRef, extensionRef: {group: x, kind: Auth, name: a}}], to two}]}
 			HTTPRoute a/s spec: {` + onG + `, hostnames: [s], rules: [{filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: a, value: "b\r\nc: d"}]}}], to two}]}
-			HTTPRoute b/t spec: {` + onG + `, hostnames: [t], rules: [{to two}, {matches: [{path: {type: RegularExpression, value: /a.*}}], to one}]}`,
-			answers{"http://x/": "a/one", "http://x/admin": "500", "http://s/": "500", "http://t/": "404"}, "r UnsupportedValue, s UnsupportedValue, t UnsupportedValue",
+			HTTPRoute b/t spec: {` + onG + `, hostnames: [t], rules: [{to two}, {matches: [{path: {type: RegularExpression, value: /a.*}}], to one}]}
+			HTTPRoute b/u spec: {` + onG + `, hostnames: [u], rules: [{to two}, {matches: [{path: {type: RegularExpression, value: /a.*}}], filters: [{type: ExternalAuth}], to one}]}`,
+			answers{"http://x/": "a/one", "http://x/admin": "500", "http://s/": "500", "http://t/": "b/two", "http://u/admin": "500"},
+			"r UnsupportedValue, s UnsupportedValue, t UnsupportedValue, u UnsupportedValue",
+		},
+		"a listener's hosts are for the namespaces that it admits": {
+			`Gateway a/g listeners: [{name: l, protocol: HTTP, port: 80, hostname: "*.example.net"}, {name: m, protocol: HTTP, port: 80, hostname: idle.local}]
+			HTTPRoute a/r spec: {parentRefs: [{name: g, sectionName: l}], rules: [{to two}]}
+			Ingress b/i spec: {` + site("x.example.net") + `}
+			Ingress b/j spec: {` + site("idle.local") + `}`,
+			answers{"http://x.example.net/": "a/two", "http://idle.local/": "404"}, "i HostTaken, j HostTaken",
 		},
 		"a prefix is replaced": {
 			shared + `HTTPRoute a/r spec: {` + onG + `, rules: [{matches: [{path: {value: /old/}}], filters: [{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}], to one}]}`,

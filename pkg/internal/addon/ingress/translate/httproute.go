@@ -19,7 +19,7 @@ const routeKind = "HTTPRoute"
 // route is an HTTPRoute that is being translated.
 type route struct {
 	*gatewayv1.HTTPRoute
-	rules                   []routes.Rule
+	rules                   []ranked
 	unsupported, unresolved fault
 	parents                 []parent
 }
@@ -74,25 +74,29 @@ func (t *translation) attach(r *route, g *gateway, ref gatewayv1.ParentReference
 			}
 		}
 	}
+	if (g.refusal != fault{}) {
+		p.refusal = faultOf(gatewayv1.RouteReasonNoMatchingParent, "The Gateway is not accepted.")
+	}
 	t.claims = append(t.claims, p.claims...)
 	return p
 }
 
 func (r *route) claim(g *gateway, l *listener, host string) *claim {
 	c := &claim{about: refTo(gatewayv1.GroupVersion.String(), routeKind, r.ObjectMeta), created: r.CreationTimestamp, front: g.front, host: host, certificate: l.certificate}
-	owner, isForAll := r.Namespace, func(rule routes.Rule) bool { return r.Namespace == g.Namespace && !l.isSecure() && onlyUpgrades(rule) }
+	owner, isForAll := r.Namespace, func(rule ranked) bool { return r.Namespace == g.Namespace && !l.isSecure() && onlyUpgrades(rule.Rule) }
 	switch {
 	case host == l.host && host != "" && !strings.HasPrefix(host, "*"):
 		// The Gateway has named the host, and says itself who may share it.
 		owner, c.owner = g.Namespace, g.Namespace
-	case len(r.Spec.Hostnames) > 0 && (len(r.rules) == 0 || slices.ContainsFunc(r.rules, func(rule routes.Rule) bool { return !isForAll(rule) })):
+	case len(r.Spec.Hostnames) > 0 && host != "*.local" && (len(r.rules) == 0 || slices.ContainsFunc(r.rules, func(rule ranked) bool { return !isForAll(rule) })):
 		c.owner = owner
 	}
 	for _, rule := range r.rules {
 		if rule.Secure, rule.Plain = l.isSecure(), !l.isSecure(); !isForAll(rule) {
 			rule.Owner = owner
 		}
-		c.rules = append(c.rules, ranked{rule, 0, c.about})
+		rule.about = c.about
+		c.rules = append(c.rules, rule)
 	}
 	return c
 }
@@ -164,7 +168,15 @@ func (t *translation) parentStatus(r *route, p parent, former []metav1.Condition
 	if len(p.claims) > 0 && !slices.ContainsFunc(p.claims, func(c *claim) bool { return c.refusal == "" }) {
 		p.refusal = faultOf("HostTaken", "%s", p.claims[0].refusal)
 	}
-	return gatewayv1.RouteParentStatus{ParentRef: p.ref, ControllerName: Controller, Conditions: []metav1.Condition{
-		t.condition(former, r.Generation, accepted, cmp.Or(p.refusal, r.unsupported)), t.condition(former, r.Generation, resolvedRefs, r.unresolved),
-	}}
+	partly := r.unsupported != fault{} && slices.ContainsFunc(r.rules, func(rule ranked) bool { return rule.Status == 0 })
+	if !partly {
+		p.refusal = cmp.Or(p.refusal, r.unsupported)
+	}
+	conditions := []metav1.Condition{t.condition(former, r.Generation, accepted, p.refusal), t.condition(former, r.Generation, resolvedRefs, r.unresolved)}
+	if (partly && p.refusal == fault{}) {
+		c := t.condition(former, r.Generation, string(gatewayv1.RouteConditionPartiallyInvalid), fault{})
+		c.Reason, c.Message = r.unsupported.reason, "Dropped Rule: "+r.unsupported.message
+		conditions = append(conditions, c)
+	}
+	return gatewayv1.RouteParentStatus{ParentRef: p.ref, ControllerName: Controller, Conditions: conditions}
 }

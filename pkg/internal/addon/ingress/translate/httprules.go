@@ -16,9 +16,8 @@ import (
 )
 
 // readRules closes a rule that it cannot carry out in full, since a filter may be what guards it.
-// A match that it cannot make closes the whole route, for the same reason.
+// If that rule has a pattern too, it closes all that the pattern could match.
 func (t *translation) readRules(r *route) {
-	unmatchable := false
 	for _, spec := range r.Spec.Rules {
 		action, err := actionOf(spec)
 		for _, ref := range spec.BackendRefs {
@@ -27,7 +26,7 @@ func (t *translation) readRules(r *route) {
 			action.Backends = append(action.Backends, b)
 		}
 		if err != nil {
-			action, r.unsupported = routes.Action{Status: http.StatusInternalServerError}, faultOf(gatewayv1.RouteReasonUnsupportedValue, "A rule is closed, since %v. The others are served.", err)
+			action, r.unsupported = routes.Action{Status: http.StatusInternalServerError}, faultOf(gatewayv1.RouteReasonUnsupportedValue, "A rule answers 500, since %v.", err)
 		}
 		if spec.Timeouts != nil || spec.Retry != nil || spec.SessionPersistence != nil {
 			t.warn(refTo(gatewayv1.GroupVersion.String(), routeKind, r.ObjectMeta), "FieldIgnored", "nodeinit does not act on timeouts, retry and sessionPersistence.")
@@ -38,11 +37,15 @@ func (t *translation) readRules(r *route) {
 		}
 		for _, m := range matches {
 			match, literal := matchOf(m)
-			r.rules, unmatchable = append(r.rules, routes.Rule{Match: match, Action: action}), unmatchable || !literal
+			switch rule := (routes.Rule{Match: match, Action: action}); {
+			case literal:
+				r.rules = append(r.rules, ranked{Rule: rule})
+			case err != nil:
+				r.rules = append(r.rules, ranked{Rule: routes.Rule{Action: action}, rank: first})
+			default:
+				r.unsupported = faultOf(gatewayv1.RouteReasonUnsupportedValue, "A match is left out, since nodeinit has no RegularExpression.")
+			}
 		}
-	}
-	if unmatchable {
-		r.rules, r.unsupported = nil, faultOf(gatewayv1.RouteReasonUnsupportedValue, "It is not served, since nodeinit has no RegularExpression. Use Exact or PathPrefix.")
 	}
 }
 

@@ -78,8 +78,8 @@ func (i *ingress) add() {
 		rules = []networkingv1.IngressRule{{}}
 	}
 	for _, rule := range rules {
-		c := &claim{about: i.about, created: i.CreationTimestamp, host: rule.Host, awaited: i.policy.certManager}
-		if c.host != "" {
+		c := &claim{about: i.about, created: i.CreationTimestamp, host: rule.Host, oneLabel: true, awaited: i.policy.certManager}
+		if c.host != "" && c.host != "*.local" { // That would be every name on the LAN.
 			c.owner = i.Namespace
 		}
 		listed := i.addCertificate(c)
@@ -95,7 +95,7 @@ func (i *ingress) add() {
 		}
 		for _, p := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
 			kind := ptr.Deref(p.PathType, networkingv1.PathTypePrefix)
-			if kind == networkingv1.PathTypeImplementationSpecific && strings.ContainsAny(p.Path, `*?()[]|^$\`) {
+			if strings.ContainsAny(p.Path, `*?()[]|^$\+{`) && (kind == networkingv1.PathTypeImplementationSpecific || i.policy.patterns) {
 				i.warn(i.about, "PathIsLiteral", "The path %q is taken letter by letter, and not as a pattern. Write a prefix.", p.Path)
 				if i.policy.restricts() {
 					add(first, "/", false, nil) // Else a wider rule would serve what this one was to guard.

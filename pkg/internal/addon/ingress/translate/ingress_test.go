@@ -56,8 +56,12 @@ func TestIngress(t *testing.T) {
 			Ingress a/thief spec: {tls: [{secretName: cert}], rules: [{host: x.local, http: {paths: [{path: /app/login, to one}]}}]}
 			Ingress a/wide spec: {tls: [{secretName: cert}], rules: [{http: {paths: [{path: /, to one}]}}, {host: "*.local", http: {paths: [{path: /, to two}]}}]}
 			Ingress b/late spec: {` + site("y.local") + "}",
-			answers{"http://x.local/app/login": "b/one", "https://x.local/other": "404", "certificate x.local": "x.local", "https://y.local/": "a/two"},
-			"thief HostTaken, late HostTaken",
+			answers{"http://x.local/app/login": "b/one", "https://x.local/other": "404", "certificate x.local": "x.local", "https://y.local/": "b/one", "https://z.local/": "a/two"},
+			"thief HostTaken",
+		},
+		"nor one under its wildcard": {
+			"Ingress a/i spec: {" + site("*.example.net") + "}\nIngress b/near spec: {" + site("x.example.net") + "}\nIngress b/deep spec: {" + site("x.y.example.net") + "}",
+			answers{"http://x.example.net/": "a/one", "http://x.y.example.net/": "b/one"}, "near HostTaken",
 		},
 		"nor its certificate": {
 			"Ingress a/i spec: {" + site("x.example.net") + `}
@@ -119,6 +123,9 @@ func TestAnnotations(t *testing.T) {
 	scenarios["a pattern that is guarded"] = scenario{`Ingress a/open spec: {` + site("x") + `}
 		Ingress a/i metadata: {annotations: {` + nginx + `allowlist-source-range: 10.0.0.0/8}}, spec: {rules: [{host: x, http: {paths: [{path: "/(admin|api)", pathType: ImplementationSpecific, to two}]}}]}`,
 		answers{"http://x/admin": "403"}, "i PathIsLiteral"}
+	scenarios["a pattern by annotation"] = scenario{`Ingress a/open spec: {` + site("x") + `}
+		Ingress a/i metadata: {annotations: {` + nginx + `auth-url: x, ` + nginx + `use-regex: "true"}}, spec: {rules: [{host: x, http: {paths: [{path: /admin/.*, pathType: Prefix, to two}]}}]}`,
+		answers{"http://x/admin/y": "403"}, "i RouteClosed, i AnnotationIgnored, i PathIsLiteral"}
 	scenarios["without a host, it closes only its namespace"] = scenario{`Ingress b/other spec: {` + site("") + `}
 		Ingress a/i metadata: {annotations: {` + nginx + `server-snippet: x}}, spec: {rules: [{http: {paths: [{path: /admin, to two}]}}]}`,
 		answers{"http://x/admin": "403", "http://x/": "b/one"}, "i RouteClosed"}
@@ -136,6 +143,27 @@ func TestEndpoints(t *testing.T) {
 		table := Translate(world(t, "Ingress a/i spec: {"+site("x")+"}"+slice+endpoints), now).Table
 		if got := fmt.Sprint(table.Endpoints["a/one:80"]); got != want {
 			t.Errorf("%s: got %s", endpoints, got)
+		}
+	}
+}
+
+func TestAnEditToAnOlderObjectTakesNoHost(t *testing.T) {
+	const holder = "\nIngress b/holder spec: {%s}"
+	before := Translate(world(t, "Ingress a/old spec: {}"+fmt.Sprintf(holder, site("x"))), now)
+	for rules, want := range map[string]string{site("x"): "b/one", site("moved"): "a/one"} {
+		objects := world(t, "Ingress a/old spec: {"+site("x")+"}"+fmt.Sprintf(holder, rules))
+		objects.Held = before.Owners
+		if got := answer(Translate(objects, now).Table, "http://x/"); got != want {
+			t.Errorf("with %s: got %s", rules, got)
+		}
+	}
+}
+
+func TestAWildcardWithoutASecretIsNoCertificate(t *testing.T) {
+	objects := world(t, "Ingress a/i spec: {"+site("*.example.net")+"}\nIngress a/j spec: {"+site("x.example.net")+"}")
+	for range 50 { // Maps have no order.
+		if !Translate(objects, now).Hosts["x.example.net"].Automatic {
+			t.Fatal("x.example.net gets none of its own")
 		}
 	}
 }

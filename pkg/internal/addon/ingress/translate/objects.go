@@ -35,6 +35,8 @@ type Objects struct {
 	Slices     []discoveryv1.EndpointSlice
 	Secrets    []Secret
 	Namespaces []metav1.PartialObjectMetadata
+	// Held are the last result's Owners. By age alone, an edit to an old object could take a host that is in use.
+	Held map[string]string
 }
 
 // InUse reports whether any Ingress or Gateway is ours to serve.

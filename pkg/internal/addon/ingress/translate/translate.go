@@ -1,12 +1,8 @@
 package translate
 
 import (
-	"cmp"
 	"fmt"
-	"net/http"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +25,9 @@ type Result struct {
 	// Users are the Ingresses and Gateways on each front.
 	Users map[int][]corev1.ObjectReference
 	// Hosts are the named ones that are served.
-	Hosts    map[string]Host
+	Hosts map[string]Host
+	// Owners has the namespace of each, for the next translation.
+	Owners   map[string]string
 	Statuses []kube.Status
 	Warnings []kube.Warning
 }
@@ -51,31 +49,8 @@ type translation struct {
 	slices   map[string][]*discoveryv1.EndpointSlice
 	secrets  map[string]Secret
 	claims   []*claim
+	fences   []fence
 }
-
-// claim is what one object wants for one host on one front.
-type claim struct {
-	about   corev1.ObjectReference
-	created metav1.Time
-	front   int
-	host    string
-	// owner is empty if it leaves the host to others too.
-	owner       string
-	rules       []ranked
-	certificate string
-	awaited     bool
-	// refusal says who has the host instead.
-	refusal string
-}
-
-// ranked is a rule that may go before or after all others of its host.
-type ranked struct {
-	routes.Rule
-	rank  int
-	about corev1.ObjectReference
-}
-
-const first, last = -1, 1
 
 // Translate takes the time for the conditions that change.
 func Translate(objects Objects, now time.Time) Result {
@@ -84,7 +59,7 @@ func Translate(objects Objects, now time.Time) Result {
 		services: map[string]*corev1.Service{}, slices: map[string][]*discoveryv1.EndpointSlice{}, secrets: map[string]Secret{},
 		Result: Result{
 			Table:  routes.Table{Fronts: map[int]*routes.Front{}, Endpoints: map[string][]netip.AddrPort{}, Certificates: map[string]routes.KeyPair{}},
-			Fronts: map[int]string{}, Users: map[int][]corev1.ObjectReference{}, Hosts: map[string]Host{},
+			Fronts: map[int]string{}, Users: map[int][]corev1.ObjectReference{}, Hosts: map[string]Host{}, Owners: map[string]string{},
 		},
 	}
 	for i, s := range objects.Services {
@@ -130,99 +105,6 @@ func (t *translation) use(number int, about corev1.ObjectReference) *routes.Fron
 	}
 	t.Users[number] = append(t.Users[number], about)
 	return t.Table.Fronts[number]
-}
-
-func (t *translation) site(front int, host string) *routes.Site {
-	sites := t.Table.Fronts[front].Sites
-	if sites[host] == nil {
-		sites[host] = new(routes.Site)
-	}
-	return sites[host]
-}
-
-// settleClaims gives each host to the namespace that has named it first, also by a wildcard.
-func (t *translation) settleClaims() {
-	slices.SortStableFunc(t.claims, func(a, b *claim) int {
-		return cmp.Or(a.created.Compare(b.created.Time), cmp.Compare(a.about.Namespace, b.about.Namespace), cmp.Compare(a.about.Name, b.about.Name))
-	})
-	owners, rules := map[string]string{}, map[*routes.Site][]ranked{}
-	for _, c := range t.claims {
-		if c.refusal = refusalOf(c, owners); c.refusal != "" {
-			t.warn(c.about, "HostTaken", "%s", c.refusal)
-			continue
-		}
-		site := t.site(c.front, c.host)
-		rules[site] = append(rules[site], c.rules...)
-		if c.owner != "" && site.Owner == "" {
-			site.Certificate = "" // It was not the owner's.
-		}
-		if c.owner != "" || site.Owner == "" {
-			site.Owner, site.Certificate = c.owner, cmp.Or(site.Certificate, c.certificate)
-		}
-		if c.owner != "" {
-			host, known := t.Hosts[c.host]
-			if !known {
-				host = Host{About: c.about, Front: c.front}
-			}
-			host.Awaited = host.Awaited || c.awaited
-			owners[c.host], t.Hosts[c.host] = c.owner, host
-		}
-	}
-	for site, all := range rules {
-		slices.SortStableFunc(all, byPrecedence)
-		for i, r := range all {
-			if r.rank == first && slices.ContainsFunc(all, func(other ranked) bool { return site.Owner == "" && other.Owner != r.Owner }) {
-				closeOwn(all[i:], r.Owner)
-				continue
-			}
-			if site.Rules = append(site.Rules, r.Rule); i > 0 && hides(all[i-1], r) {
-				t.warn(r.about, "PathTaken", "An older object has the same host and the path %q, and gets its requests.", cmp.Or(r.Path, "/"))
-			}
-		}
-	}
-}
-
-// closeOwn is for a site that namespaces share, where one cannot close the paths of another.
-func closeOwn(rules []ranked, owner string) {
-	for i := range rules {
-		if rules[i].Owner == owner {
-			rules[i].Action = routes.Action{Status: http.StatusForbidden}
-		}
-	}
-}
-
-// refusalOf does not name the other namespace, which the reader of the event may have no right to know.
-func refusalOf(c *claim, owners map[string]string) string {
-	for pattern := range routes.Patterns(c.host) {
-		if owner := owners[pattern]; owner == c.owner && owner != "" || c.owner == "" {
-			break
-		} else if owner != "" {
-			return fmt.Sprintf("%s is not served for this object, since an older one in another namespace has %s. Choose another host, or move this there.", c.host, pattern)
-		}
-	}
-	return ""
-}
-
-// byPrecedence is the Gateway API's order, which an Ingress's agrees with.
-func byPrecedence(a, b ranked) int {
-	return cmp.Or(cmp.Compare(a.rank, b.rank), cluster.TrueFirst(a.Exact, b.Exact), cmp.Compare(len(b.Path), len(a.Path)),
-		cluster.TrueFirst(a.Method != "", b.Method != ""), cmp.Compare(len(b.Headers), len(a.Headers)), cmp.Compare(len(b.Query), len(a.Query)), strings.Compare(a.Path, b.Path))
-}
-
-func hides(older, newer ranked) bool {
-	return older.about != newer.about && older.rank == newer.rank && equality.Semantic.DeepEqual(older.Match, newer.Match)
-}
-
-func (t *translation) chooseAutomatic() {
-	for name, host := range t.Hosts {
-		for _, front := range t.Table.Fronts {
-			site := front.Sites[name]
-			if site != nil && front.CertificateFor(name) == "" && slices.ContainsFunc(site.Rules, func(r routes.Rule) bool { return r.Secure }) {
-				site.Certificate, host.Automatic = name, true
-			}
-		}
-		t.Hosts[name] = host
-	}
 }
 
 func (t *translation) warn(about corev1.ObjectReference, reason, format string, args ...any) {

@@ -140,7 +140,7 @@ func answer(table routes.Table, question string) string {
 type scenario struct {
 	objects string
 	answers map[string]string
-	// said has each event, and each condition that is false, as "NAME REASON".
+	// said has each event, and each condition that is bad, as "NAME REASON".
 	said string
 }
 
@@ -169,7 +169,7 @@ func run(t *testing.T, scenarios map[string]scenario) {
 				}
 				for _, part := range append(append(all.Listeners, all.Parents...), all.conditions) {
 					for _, c := range part.Conditions {
-						if c.Status == metav1.ConditionFalse {
+						if c.Status == metav1.ConditionFalse || c.Type == "PartiallyInvalid" {
 							said = append(said, status.Name+" "+c.Reason)
 						}
 					}
