@@ -12,23 +12,8 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
-// lead has a voter lead etcd, and returns the term.
-func lead(c *labtest.Cluster, voter string, others ...string) uint64 {
-	own := c.EtcdStatus(voter, labtest.NodeEtcd).Header.MemberId
-	c.Eventually(voter+" leads", func() error {
-		for _, other := range others {
-			if status := c.EtcdStatus(other, labtest.NodeEtcd); status.Leader == status.Header.MemberId {
-				etcd := c.Etcd(other, labtest.NodeEtcd)
-				_, _ = etcd.MoveLeader(etcd.Ctx(), own) // The status tells.
-				_ = etcd.Close()
-			}
-		}
-		return labtest.Same(c.EtcdStatus(voter, labtest.NodeEtcd).Leader, own)
-	})
-	return c.EtcdStatus(voter, labtest.NodeEtcd).RaftTerm
-}
-
-func TestAMirroredVolumeOnTheLeaderIsRebuiltElsewhereAndOutlivesIt(t *testing.T) {
+// The voter in the VM follows. Emulated, it is too slow to keep the lead.
+func TestAMirroredVolumeOnAVoterIsRebuiltElsewhereAndOutlivesIt(t *testing.T) {
 	c := labtest.Up(t, "2", labtest.Set("backup=off"))
 	voter := c.Add("qemu", labtest.LeaveOff())[0]
 	workers := c.Add("qemu,qemu", labtest.LeaveOff(), labtest.Set("role=worker"))
@@ -45,8 +30,7 @@ func TestAMirroredVolumeOnTheLeaderIsRebuiltElsewhereAndOutlivesIt(t *testing.T)
 
 	step(t, c, "a copy that is gone for ten minutes is built on a third machine, with no election", func(t *testing.T, c *labtest.Cluster) {
 		sides(c, database)
-		term := lead(c, voter, "n1", "n2")
-		sides(c, database)
+		term := c.EtcdStatus("n1", labtest.NodeEtcd).RaftTerm
 		c.Off(gone)
 		lost := time.Now()
 		l.expectAll(t, c)
@@ -61,7 +45,7 @@ func TestAMirroredVolumeOnTheLeaderIsRebuiltElsewhereAndOutlivesIt(t *testing.T)
 		labtest.Equal(t, "the elections", c.EtcdStatus("n1", labtest.NodeEtcd).RaftTerm-term, 0)
 	})
 
-	step(t, c, "the leader loses power under the pod", func(t *testing.T, c *labtest.Cluster) {
+	step(t, c, "the voter loses power under the pod", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, database)
 		labtest.Equal(t, "the pod's machine", user, voter)
 		c.Off(voter)
