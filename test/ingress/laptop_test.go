@@ -18,7 +18,7 @@ import (
 type laptop struct{ root string }
 
 // Without its own /run and /tmp, one test would find what another has left.
-const enter = `for dir in proc dev; do mount --rbind /$dir "$0/$dir"; done; for dir in run tmp; do mount --bind "$PWD/laptop/$dir" "$0/$dir"; done
+const enter = `for dir in proc dev etc/resolv.conf; do mount --rbind /$dir "$0/$dir"; done; for dir in run tmp; do mount --bind "$PWD/laptop/$dir" "$0/$dir"; done
 HOME=/tmp exec chroot "$0" "$@"`
 
 func (l laptop) command(args ...string) []string {

@@ -48,7 +48,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 
 	step(t, c, "Chromium opens it once it trusts the root", func(t *testing.T, _ *labtest.Cluster) {
 		// It does not start as root with its sandbox.
-		const open = "timeout 60 chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom " + photos + " 2>/dev/null"
+		const open = "timeout 60 chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom " + photos + " 2>&1"
 		page, err := l.run(c, open)
 		labtest.Must(t, err)
 		labtest.Contains(t, "the page without the root", page, "ERR_CERT_AUTHORITY_INVALID")
