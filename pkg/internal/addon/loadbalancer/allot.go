@@ -206,7 +206,7 @@ func (p pool) choose(a allotment, s *share) (_ netip.Addr, refusal string) {
 	switch {
 	case wanted.IsValid() && familyOf(wanted) != s.family:
 		return wanted, fmt.Sprintf("The address %s is %s, and this Service is not. Set its ipFamilyPolicy, which takes a dual-stack cluster.", wanted, familyOf(wanted))
-	case a.service.Name == cluster.IngressService && p.owners[wanted] != "":
+	case a.service.Name == cluster.IngressService && wanted.IsValid() && p.owners[wanted] != "":
 		return wanted, fmt.Sprintf("The address %s is in use by %s", wanted, p.obstacle(a.service, wanted))
 	case len(ranges) == 0:
 		return wanted, fmt.Sprintf("The cluster has no %s addresses for LoadBalancer Services. List free ones of the LAN under %s", s.family, remedy)

@@ -133,4 +133,7 @@ func TestOnlyTheProxyGetsItsAddress(t *testing.T) {
 	if got := allot([]corev1.Service{proxy}, nil, host("2"), []netip.Addr{host("2")}, nil)[0].shares[0]; got.address.IsValid() || !strings.Contains(got.refusal, "the cluster itself") {
 		t.Errorf("with a node's address, it gets %+v", got)
 	}
+	if got := allot([]corev1.Service{proxy}, []cluster.AddressRange{{First: host("9"), Last: host("9")}}, netip.Addr{}, nil, nil)[0].shares[0]; got.address != host("9") {
+		t.Errorf("with only a pool, it gets %+v", got)
+	}
 }
