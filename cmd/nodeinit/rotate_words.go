@@ -77,6 +77,7 @@ func describeRotated(status api.Status, access api.Access, stolen bool) string {
 		line("  Workloads may have been planted, and a privileged one can read the new token. Look through `kubectl get pods,cronjobs -A`,")
 		line("  `nodeinit logs audit` and `nodeinit config history`. If you find anything, remove it and rotate again.")
 		line("  Pods trust the old CA for as long as they run, and so do nodes that are off. Restart the first, and switch the others on, soon.")
+		line("  Devices trust the old root for names under .local until you remove it there. `nodeinit ca` prints the new one.")
 	}
 	return text.String()
 }

@@ -36,7 +36,7 @@ func ingressWith(routes string) ingressFigures {
 
 var fewRoutes, manyRoutes = ingressWith(""), ingressWith("1000")
 
-// Both proxies serve the same Ingresses on the same node. Traefik has none of the logs and metrics that its chart turns on.
+// Both proxies serve the same Ingresses on the same node, and are called at their own ports. Traefik has none of the logs and metrics that its chart turns on.
 func TestIngress(t *testing.T) {
 	overlay := t.TempDir()
 	traefik, err := os.ReadFile(labtest.Need(t, "NODEINIT_TRAEFIK"))
@@ -50,7 +50,7 @@ func TestIngress(t *testing.T) {
 	c.ExecInput("n1", string(kubeconfig), "sh", "-c", "cat >/run/traefik.kubeconfig")
 	c.Exec("n1", "systemd-run", "--unit=traefik", "--setenv=KUBECONFIG=/run/traefik.kubeconfig", "traefik", "--global.checknewversion=false", "--global.sendanonymoususage=false",
 		"--entrypoints.web.address=:8000", "--providers.kubernetesingress.ingressclass=nodeinit")
-	urls := map[side]string{ours: "http://" + lab.VIP, peer: "http://" + lab.VIP + ":8000"}
+	urls := map[side]string{ours: "http://" + lab.VIP + ":9600", peer: "http://" + lab.VIP + ":8000"}
 
 	config := c.RESTConfig()
 	api, err := rest.HTTPClientFor(config)

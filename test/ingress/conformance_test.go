@@ -32,8 +32,8 @@ func TestGatewayConformance(t *testing.T) {
 
 	c := labtest.Up(t, "1", labtest.Set("controlPlanes=1", "loadBalancer.addresses=[10.77.0.210-10.77.0.229]"))
 	const echo = "registry.k8s.io/gateway-api/echo-basic:"
-	ingresstest.ImportProgram(t, c, ingresstest.Built(t, "echo-basic"), echo+"v1.5.1", echo+"v1.6.0-dev.3")
-	ingresstest.ImportProgram(t, c, filepath.Join(filepath.Dir(labtest.Need(t, "NODEINIT_BIN")), "image-amd64/coredns"), "registry.k8s.io/coredns/coredns:v1.12.2")
+	// Only the tests for UDP ask the CoreDNS, but all wait for its pod. The image's own lacks a plugin that it needs.
+	ingresstest.ImportProgram(t, c, ingresstest.Built(t, "echo-basic"), echo+"v1.5.1", echo+"v1.6.0-dev.3", "registry.k8s.io/coredns/coredns:v1.12.2")
 	c.Kubectl("wait", "--for=condition=Accepted", "gatewayclass/nodeinit")
 	status, err := c.Lab.Exec(t.Context(), lab.Client, lab.Command{Stdout: log, Stderr: log, Args: []string{
 		"env", "KUBECONFIG=" + c.Kubeconfig(), ingresstest.Built(t, "gateway.test"), "-test.v", "-test.timeout=20m", "-gateway-class=nodeinit", "-conformance-profiles=GATEWAY-HTTP",

@@ -26,6 +26,8 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/limit"
 )
 
+// The handler has no log, for which Caddy would encode every request. The server logs its errors, five a minute of each kind.
+//
 //go:embed caddy.json
 var configuration []byte
 
