@@ -18,7 +18,7 @@ echo "packer"
 "$packer" fmt -check -diff packer
 "$packer" validate -var version=dev -var programs=bin -var signing_key=key -var "cache=$CACHE" packer
 
-for module in . image/upstream; do
+for module in . image/upstream test/ingress/tools; do
 	echo "go vet and golangci-lint in $module"
 	go -C "$module" vet -tags "$tags" ./...
 	(cd "$module" && "$golangci_lint" run --build-tags "$tags" ./...)

@@ -15,7 +15,7 @@ func TestIngress(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"ingress: false":                                                        "disable: [ingress]",
-		"ingress: {adress: 10.0.0.1}":                                           "address",
+		"ingress: {addres5: 10.0.0.1}":                                          "address",
 		"ingress: {address: photos.local}":                                      "is not an address",
 		"ingress: {address: 'fd00::1'}":                                         "IPv4",
 		"ingress: {address: 10.0.0.255}":                                        ".255",

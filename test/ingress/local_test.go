@@ -35,7 +35,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		l.expect(c, photos+" --header 'X-Forwarded-For: 10.0.0.1' --write-out '%{remote_ip} %{http_version}'", answer+"\n"+address+" 2")
 	}
 
-	step(t, c, "one command is enough", func(t *testing.T, c *labtest.Cluster) {
+	step(t, c, "one command is enough", func(_ *testing.T, c *labtest.Cluster) {
 		c.Kubectl("create", "ingress", "photos", "--rule=photos.local/*=photos:80")
 		l.trust(c)
 		expectAt(c, lab.VIP)
@@ -64,7 +64,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		waitProxies(c, 3)
 	})
 
-	step(t, c, "bad input stays local", func(t *testing.T, c *labtest.Cluster) {
+	step(t, c, "bad input stays local", func(_ *testing.T, c *labtest.Cluster) {
 		c.Kubectl("create", "ingress", "nas", "--rule=nas.local/*=photos:80")
 		c.Kubectl("create", "ingress", "typo", "--rule=typo.local/*=fotos:80")
 		c.Kubectl("create", "ingress", "admin", "--rule=photos.local/admin*=photos:80", "--annotation=nginx.ingress.kubernetes.io/auth-type=basic")
@@ -146,7 +146,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		waitProxies(c, 3)
 	})
 
-	step(t, c, "the control plane is down", func(t *testing.T, c *labtest.Cluster) {
+	step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {
 		c.Kubectl("cordon", "n1") // That makes the worker a proxy, if it is none.
 		c.WaitExec("n4", "systemctl is-active nodeinit-proxy")
 		c.Eventually("the worker is in line", func() error { return labtest.Holds(c.Exec("n4", "cat", "/run/nodeinit/announcements.json"), address) })

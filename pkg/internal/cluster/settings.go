@@ -45,7 +45,10 @@ type ACME struct {
 }
 
 // The Service by which the proxy has its address. No other gets the one of IngressSettings.
-const IngressNamespace, IngressService = "kube-system", "nodeinit-ingress"
+const (
+	IngressNamespace = "kube-system"
+	IngressService   = "nodeinit-ingress"
+)
 
 // GivesAddresses reports whether there is any for a LoadBalancer Service.
 func (s Settings) GivesAddresses() bool { return len(s.Pool) > 0 || s.Ingress.Address.IsValid() }

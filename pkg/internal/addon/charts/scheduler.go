@@ -3,7 +3,6 @@ package charts
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -98,13 +97,6 @@ func (s *Scheduler) Run(ctx context.Context) error {
 
 func (s *Scheduler) lead(ctx context.Context) {
 	var turns watch.Value[map[string]turn]
-	set := func(release string, t turn) {
-		turns.Update(func(all *map[string]turn) {
-			next := map[string]turn{}
-			maps.Copy(next, *all)
-			next[release], *all = t, next
-		})
-	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	for ctx.Err() == nil {
@@ -127,7 +119,7 @@ func (s *Scheduler) lead(ctx context.Context) {
 			t.failures = 0
 		}
 		t.config, t.began, t.running = configChanged, time.Now(), true
-		set(chart.Release(), t)
+		watch.Put(&turns, chart.Release(), t)
 		running.Go(func() {
 			if err := s.Converge(ctx, c, *chart); err != nil {
 				t.failure, t.failures = err.Error(), t.failures+1
@@ -135,7 +127,7 @@ func (s *Scheduler) lead(ctx context.Context) {
 				t.failure, t.failures = "", 0
 			}
 			t.ended, t.running = time.Now(), false
-			set(chart.Release(), t)
+			watch.Put(&turns, chart.Release(), t)
 		})
 	}
 }

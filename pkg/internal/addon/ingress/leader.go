@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"log/slog"
-	"maps"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -102,11 +101,7 @@ func (l *Leader) answer(ctx context.Context, caller rpc.Caller, sent report) (an
 	if t == nil {
 		return answer, rpc.ErrNotLeader
 	}
-	t.heard.Update(func(all *map[cluster.NodeID]report) {
-		next := map[cluster.NodeID]report{}
-		maps.Copy(next, *all)
-		next[caller.ID], *all = sent, next
-	})
+	watch.Put(&t.heard, caller.ID, sent)
 	ctx, cancel := context.WithTimeout(ctx, answerHold)
 	defer cancel()
 	for {

@@ -3,6 +3,7 @@ package watch
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"sync"
 	"time"
@@ -60,6 +61,15 @@ func (v *Value[T]) Update(edit func(*T)) {
 		close(v.changed)
 		v.changed = nil
 	}
+}
+
+// Put sets one key of a map, in a copy, since readers may hold the last one.
+func Put[K comparable, V any](v *Value[map[K]V], key K, value V) {
+	v.Update(func(all *map[K]V) {
+		next := map[K]V{}
+		maps.Copy(next, *all)
+		next[key], *all = value, next
+	})
 }
 
 // Await returns the first value that is accepted.

@@ -133,11 +133,7 @@ func (m *Manager) keep(ctx context.Context, host string) {
 		} else {
 			afterFailure = firstPause
 		}
-		m.Outcomes.Update(func(all *map[string]Outcome) {
-			next := map[string]Outcome{}
-			maps.Copy(next, *all)
-			next[host], *all = outcome, next
-		})
+		watch.Put(&m.Outcomes, host, outcome)
 		if !watch.Wait(ctx, pause) {
 			return
 		}

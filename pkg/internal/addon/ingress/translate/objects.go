@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// Class is the name of our IngressClass and GatewayClass. Any other that names Controller is served too.
-	Class      = "nodeinit"
+	// Class is the name of our IngressClass and GatewayClass.
+	Class = "nodeinit"
+	// Controller is what they name. Any other class that does is served too.
 	Controller = "nodeinit.internal/ingress"
 )
 
