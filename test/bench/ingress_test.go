@@ -131,3 +131,21 @@ func TestIngress(t *testing.T) {
 	c.WaitKubectl(lab.VIP, "get", "ingress", "last", "-o", "jsonpath={.status.loadBalancer.ingress[*].ip}")
 	measure(manyRoutes, "many")
 }
+
+// The definitions of the Gateway API are there whether or not anything uses them.
+func TestIngressUnused(t *testing.T) {
+	held := func(options ...labtest.Option) (bytes float64) {
+		t.Run("", func(t *testing.T) {
+			c := labtest.Up(t, "1", append(options, labtest.Set("controlPlanes=1"))...)
+			time.Sleep(40 * time.Second) // The controllers find new kinds within 30 s.
+			bytes = sampled(func() process {
+				kibibytes, err := strconv.ParseFloat(c.Exec("n1", "sh", "-c", `for unit in kube-apiserver kube-controller-manager nodeinit nodeinit-addons nodeinit-etcd; do
+					sum=$((sum + $(grep -Po 'RssAnon:\s*\K\d+' /proc/$(systemctl show -P MainPID $unit)/status))); done; echo $sum`), 64)
+				labtest.Must(t, err)
+				return process{anonymous: kibibytes * 1024}
+			})[0].anonymous
+		})
+		return bytes
+	}
+	record(t, figure{name: "ingressMemory.unused", unit: "MB"}, ours, (held()-held(labtest.Set("disable=[ingress]")))/megabyte)
+}
