@@ -137,13 +137,14 @@ func TestIngressUnused(t *testing.T) {
 	held := func(options ...labtest.Option) (bytes float64) {
 		t.Run("", func(t *testing.T) {
 			c := labtest.Up(t, "1", append(options, labtest.Set("controlPlanes=1"))...)
-			time.Sleep(40 * time.Second) // The controllers find new kinds within 30 s.
+			time.Sleep(100 * time.Second) // The garbage of the start is given back slowly.
 			bytes = sampled(func() process {
 				kibibytes, err := strconv.ParseFloat(c.Exec("n1", "sh", "-c", `for unit in kube-apiserver kube-controller-manager nodeinit nodeinit-addons nodeinit-etcd; do
 					sum=$((sum + $(grep -Po 'RssAnon:\s*\K\d+' /proc/$(systemctl show -P MainPID $unit)/status))); done; echo $sum`), 64)
 				labtest.Must(t, err)
 				return process{anonymous: kibibytes * 1024}
 			})[0].anonymous
+			t.Logf("they hold %.0f MB", bytes/megabyte)
 		})
 		return bytes
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -29,6 +30,7 @@ const definitionsDir = "/usr/share/nodeinit/gateway-api"
 
 // keepDefinitions never deletes one, which would take the user's objects with it.
 func keepDefinitions(ctx context.Context, c addon.Controllers) error {
+	defer debug.FreeOSMemory() // Reading them takes more than all else in this process.
 	class := &gatewayv1.GatewayClass{
 		TypeMeta: metav1.TypeMeta{APIVersion: gatewayv1.GroupVersion.String(), Kind: "GatewayClass"}, ObjectMeta: metav1.ObjectMeta{Name: translate.Class},
 		Spec: gatewayv1.GatewayClassSpec{ControllerName: translate.Controller},
@@ -74,12 +76,31 @@ func applyDefinitions(ctx context.Context, client *kube.Client) error {
 		}
 		for _, object := range objects {
 			delete(object.Object, "status")
+			dropDescriptions(object.Object)
 			if err := client.Apply(ctx, object); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// dropDescriptions takes four fifths from a definition, of which each API server holds several copies.
+func dropDescriptions(part any) {
+	switch part := part.(type) {
+	case map[string]any:
+		// A field of that name would have a schema, and no text.
+		if _, isText := part["description"].(string); isText {
+			delete(part, "description")
+		}
+		for _, inner := range part {
+			dropDescriptions(inner)
+		}
+	case []any:
+		for _, inner := range part {
+			dropDescriptions(inner)
+		}
+	}
 }
 
 // dueDefinitions returns those that are missing or older than ours. It returns none once the user has had a hand in any.

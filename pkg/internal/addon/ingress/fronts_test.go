@@ -106,3 +106,11 @@ func TestDefinitionsAreOursOnlyWhileTheUserHasNone(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldNamedDescriptionStays(t *testing.T) {
+	type object = map[string]any
+	schema := object{"versions": []any{object{"description": "text", "properties": object{"description": object{"description": "text", "type": "string"}}}}}
+	if dropDescriptions(schema); fmt.Sprint(schema) != "map[versions:[map[properties:map[description:map[type:string]]]]]" {
+		t.Error(schema)
+	}
+}
