@@ -18,7 +18,12 @@ import (
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
 
-const database = "default/data-db-0"
+const (
+	database = "default/data-db-0"
+	bootID   = "/proc/sys/kernel/random/boot_id"
+	// enterPod makes a shell one of the database's processes, in its volume. It is for systemd-run, which halves the dollars.
+	enterPod = `pid=$(pgrep -o postgres); echo $$$$ >/sys/fs/cgroup$(cut -d: -f3 /proc/$pid/cgroup)/cgroup.procs; cd /proc/$pid/root/data; `
+)
 
 // ledger commits the rows 1, 2 and so on from outside the cluster, through every fault.
 type ledger struct{ acknowledged atomic.Int64 }
@@ -85,6 +90,11 @@ func waitTakeover(t *testing.T, c *labtest.Cluster, l *ledger, heir string, bega
 	t.Logf("the loss was recorded after %.0f s, the other copy promoted after %.0f s, and the next commit made after %.0f s", detected.Seconds(), promoted.Seconds(), time.Since(began).Seconds())
 }
 
+// keepFlushing has a flush under way at most moments, for as long as the pod runs.
+func keepFlushing(c *labtest.Cluster, node string) {
+	c.Exec(node, "systemd-run", "sh", "-c", enterPod+`touch flushed; while sync --data $(yes flushed | head -n 100); do touch /run/flushed; done`)
+}
+
 func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 	bundle := filepath.Join(labtest.Need(t, "NODEINIT_RELEASES"), "b/dist/nodeinit-"+runtime.GOARCH+".bundle")
 	c, vms := upWithHolders(t)
@@ -108,7 +118,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 	step(t, c, "its machine is cut off", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, database)
 		// This writer is in the pod, so that no network is between it and the copy. It notes each write that has ended.
-		c.Exec(user, "systemd-run", "sh", "-c", `pid=$(pgrep -o postgres); echo $$$$ >/sys/fs/cgroup$(cut -d: -f3 /proc/$pid/cgroup)/cgroup.procs; cd /proc/$pid/root/data; `+
+		c.Exec(user, "systemd-run", "sh", "-c", enterPod+
 			`for n in $(seq 9999); do echo $n | dd of=witness oflag=dsync conv=notrunc status=none || exit; echo $n >/run/witness; sleep 0.2; done`)
 		c.WaitExec(user, "[ $(cat /run/witness) -gt 3 ]")
 		c.Cut(user)
@@ -143,13 +153,31 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		// DRBD does the same after an error.
 		const fail = "drbdsetup detach 0 --force"
 		user, other := sides(c, database)
-		c.Exec(other, "sh", "-c", fail)
-		waitMirror(c, database, api.MirrorOneCopy)
-		l.expectAll(t, c)
-		sides(c, database)
+		keepFlushing(c, user)
+		boot := c.Exec(user, "cat", bootID)
+		for range 3 {
+			c.Exec(other, "sh", "-c", fail)
+			waitMirror(c, database, api.MirrorOneCopy)
+			l.expectAll(t, c)
+			sides(c, database)
+			c.WaitExec(user, "rm -f /run/flushed; sleep 2; test -e /run/flushed")
+		}
+		labtest.Equal(t, "the boot", c.Exec(user, "cat", bootID), boot)
 		c.Exec(user, "sh", "-c", fail)
 		c.WaitExec(other, "grep ro:Primary /proc/drbd")
 		l.expectAll(t, c)
+	})
+
+	step(t, c, "the kernel loses a flush", func(t *testing.T, c *labtest.Cluster) {
+		user, _ := sides(c, database)
+		keepFlushing(c, user)
+		boot := c.Exec(user, "cat", bootID)
+		c.WaitExec(user, `drbdsetup suspend-io 0; sleep 1; drbdsetup resume-io 0; sleep 1; grep -P '\t0\tW\t.*suspended' /sys/kernel/debug/drbd/resources/*/volumes/0/oldest_requests`)
+		began := time.Now()
+		c.Timeout = 15 * time.Minute
+		c.WaitExec(user, "! grep -x "+boot+" "+bootID)
+		l.expectAll(t, c)
+		t.Logf("the database was back after %.0f s", time.Since(began).Seconds())
 	})
 
 	step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {

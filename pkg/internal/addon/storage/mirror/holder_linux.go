@@ -57,6 +57,7 @@ type holder struct {
 	// unsettled is true while the leader wants to see the stored record.
 	unsettled                                     bool
 	toldAt, presentAt, linkedAt, brokeAt, retryAt time.Time
+	flowingSince, checkedAt                       time.Time
 	growth                                        growth
 	outline                                       outline
 	rate                                          int64
@@ -69,7 +70,7 @@ func (h *holder) run(ctx context.Context) {
 	if h.slot != nil {
 		h.beside("resume", func(s slot) error { s.letGo(ctx); return nil })
 	}
-	for h.presentAt = time.Now(); h.slot != nil || h.node.lists(h.Folder); {
+	for h.presentAt, h.flowingSince = time.Now(), time.Now(); h.slot != nil || h.node.lists(h.Folder); {
 		_, woken := h.wakes.Watch()
 		pause := lookPeriod
 		if h.round(ctx) {
@@ -94,8 +95,9 @@ func (h *holder) round(ctx context.Context) bool {
 	granted := h.report(ctx, h.look())
 	v := h.look()
 	v.Granted = granted
+	h.checkForLostWrite(ctx, v.State)
 	step := arbiter.Next(v)
-	urgent := step == arbiter.Thaw || step == arbiter.Freeze || step == arbiter.Abort
+	urgent := step == arbiter.Thaw || step == arbiter.Freeze || step == arbiter.Abort || step == arbiter.Disconnect && v.State.Frozen
 	if _, err := os.Stat(stoppingFile); !urgent && (err == nil || time.Now().Before(h.retryAt)) {
 		return false
 	}
@@ -211,7 +213,7 @@ func (h *holder) ask(ctx context.Context, sent message) (answer order, err error
 	}()
 	for {
 		if arbiter.Next(h.look()) == arbiter.Freeze {
-			_ = h.slot.Do(ctx, "suspend-io") // The round tries again, and says what is wrong.
+			_ = h.slot.freeze(ctx) // The round tries again, and says what is wrong.
 		}
 		select {
 		case <-answered:
@@ -246,7 +248,7 @@ func (h *holder) take(ctx context.Context, step arbiter.Step, v arbiter.View) er
 	case arbiter.Connect:
 		return h.connect(ctx)
 	case arbiter.Disconnect:
-		return h.slot.Disconnect(ctx)
+		return h.slot.hangUp(ctx)
 	case arbiter.Pair:
 		return h.slot.Do(ctx, "new-current-uuid", "--clear-bitmap")
 	case arbiter.Promote:
@@ -254,7 +256,7 @@ func (h *holder) take(ctx context.Context, step arbiter.Step, v arbiter.View) er
 	case arbiter.PromoteAlone:
 		return h.slot.promoteAlone(ctx)
 	case arbiter.Freeze:
-		return h.slot.Do(ctx, "suspend-io")
+		return h.slot.freeze(ctx)
 	case arbiter.Thaw:
 		return h.slot.Do(ctx, "resume-io")
 	case arbiter.Abort:

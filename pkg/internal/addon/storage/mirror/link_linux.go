@@ -41,7 +41,7 @@ func (h *holder) connect(ctx context.Context) error {
 	if !link.Own.IsValid() || !link.Peer.IsValid() {
 		return errors.New("a holder has no address")
 	}
-	if err := errors.Join(h.slot.Disconnect(ctx), h.node.guard.admit(ctx, h.Folder, link)); err != nil {
+	if err := errors.Join(h.slot.hangUp(ctx), h.node.guard.admit(ctx, h.Folder, link)); err != nil {
 		return err
 	}
 	h.Link, h.PeerFolder = link, peerFolder

@@ -100,9 +100,10 @@ func (s slot) resize(ctx context.Context, how string) error {
 	return s.Do(ctx, "resize", how)
 }
 
-// letGo undoes that, also for a daemon that has died in between.
+// letGo undoes that, and the pods' pause of a daemon that has died in between.
 func (s slot) letGo(ctx context.Context) {
-	if mounted, _, _ := s.mounts(); mounted {
+	if mounted, published, _ := s.mounts(); mounted {
+		_ = groupsOf(published).resume()                             // Mostly they are not paused.
 		_, _ = pool.Run(ctx, "fsfreeze", "--unfreeze", s.mountDir()) // Mostly it is not frozen.
 	}
 }
@@ -117,10 +118,7 @@ func (s slot) release(ctx context.Context) error {
 // abort kills first. A process that waits for a frozen write cannot end, but never runs again.
 func (s slot) abort(ctx context.Context) error {
 	_, published, err := s.mounts()
-	for _, path := range published {
-		err = errors.Join(err, killPod(path))
-	}
-	if err != nil {
+	if err = errors.Join(err, groupsOf(published).kill()); err != nil {
 		return err
 	}
 	if state := s.State(); !state.Frozen && !state.Disk.Broken() {
@@ -137,18 +135,6 @@ func (s slot) flush(ctx context.Context, timeout time.Duration) {
 		_, _ = pool.Run(ctx, "sync", "--file-system", s.mountDir())
 	}()
 	watch.Wait(ctx, timeout, ended)
-}
-
-// killPod takes a path in the pod's folder.
-func killPod(inside string) (err error) {
-	uid, _, _ := strings.Cut(strings.TrimPrefix(inside, podsDir), "/")
-	for _, class := range []string{"", "*/"} {
-		switches, _ := filepath.Glob("/sys/fs/cgroup/kubepods.slice/" + class + "*-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice/cgroup.kill") // A UID has no wildcard.
-		for _, path := range switches {
-			err = errors.Join(err, os.WriteFile(path, []byte("1"), 0))
-		}
-	}
-	return err
 }
 
 func (s slot) vacate(ctx context.Context) error {
@@ -182,10 +168,14 @@ func (s slot) stop(ctx context.Context) error {
 	if s.State().Primary {
 		defer time.AfterFunc(stopTimeout, func() { slog.Warn("giving up on a frozen volume", "device", s.Path(), "error", s.abort(ctx)) }).Stop()
 		_, published, err := s.mounts()
+		err = errors.Join(err, groupsOf(published).kill())
 		for _, path := range published {
-			err = errors.Join(err, killPod(path), unix.Unmount(path, unix.MNT_DETACH))
+			err = errors.Join(err, unix.Unmount(path, unix.MNT_DETACH))
 		}
 		s.flush(ctx, stopTimeout) // The unmount does it too, unless a container lingers.
+		if s.LongestHeld() > lostAfter && !s.State().Frozen {
+			return err // The device would never close.
+		}
 		if err = errors.Join(err, s.release(ctx)); err != nil {
 			return errors.Join(err, s.abort(ctx))
 		}

@@ -75,6 +75,8 @@ func Next(v View) Step {
 		return Attach
 	case s == State{}:
 		return Wait
+	case s.Disk.Broken() && s.PeerPrimary && s.PeerDisk == UpToDate:
+		return Wait // The primary hangs up first, at a moment when a freeze does its pods no harm.
 	case !fit:
 		return Detach
 	case s.Disk.Broken() && own.Current && peer.Current && s.PeerDisk == UpToDate:
@@ -105,6 +107,8 @@ func nextAsPrimary(v View, current bool, peer *Copy) Step {
 		return Release
 	case !current || s.Disk.Broken() && (s.PeerDisk != UpToDate || !peer.Current):
 		return Abort
+	case s.Link == Connected && s.PeerDisk.Broken() && !peer.Current:
+		return Disconnect // A thaw ends no write while such a peer is connected.
 	case s.Frozen && v.Granted:
 		return Thaw
 	case !s.Frozen && s.Link == Connected && !s.InSync() && peer.Current:

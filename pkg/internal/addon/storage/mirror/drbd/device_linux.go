@@ -77,6 +77,12 @@ func (d Device) State() arbiter.State {
 	return s
 }
 
+// LongestHeld returns the age of the oldest write, if the local disk has done its part of that.
+func (d Device) LongestHeld() time.Duration {
+	requests, _ := os.ReadFile("/sys/kernel/debug/drbd/resources/" + d.Name() + "/volumes/0/oldest_requests") // Without the device there is none.
+	return parseLongestHeld(string(requests))
+}
+
 // Meta runs a command of drbdmeta on a file of metadata. The device must not be attached.
 func (d Device) Meta(ctx context.Context, path string, args ...string) (string, error) {
 	return pool.Run(ctx, "drbdmeta", append([]string{"--force", d.minor(), "v08", path, "flex-external"}, args...)...)

@@ -2,8 +2,10 @@
 package drbd
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 )
@@ -57,4 +59,16 @@ func linkOf(state string) arbiter.Link {
 		return arbiter.Connected
 	}
 	return arbiter.Searching
+}
+
+// heldWrite matches a line of debugfs: the epoch, sector, size, direction and age in milliseconds, and later the state.
+var heldWrite = regexp.MustCompile(`(?m)^\S+\t\d+\t\d+\tW\t(\d+)\t.*\tmaster: pending\tlocal:[^\t]*completed`)
+
+func parseLongestHeld(requests string) time.Duration {
+	match := heldWrite.FindStringSubmatch(requests)
+	if match == nil {
+		return 0
+	}
+	age, _ := time.ParseDuration(match[1] + "ms") // They are digits.
+	return age
 }

@@ -2,6 +2,7 @@ package drbd
 
 import (
 	"testing"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 )
@@ -33,6 +34,20 @@ func TestEachDeviceHasItsOwnState(t *testing.T) {
 	} {
 		if got := parseState(proc, minor); got != want {
 			t.Errorf("device %d is %+v, want %+v", minor, got, want)
+		}
+	}
+}
+
+func TestOnlyAWriteThatTheDiskHasEndedCountsAsHeld(t *testing.T) {
+	const head = "v: 0\n\nepoch\tsector\tsize\trw\tstart\tin AL\tsubmit\tsent\tacked\tdone\tstate\n"
+	for line, want := range map[string]time.Duration{
+		"": 0,
+		"0x2f\t0\t0\tW\t61200\t-\t-\t-\t-\t61200\t0x00009186\tmaster: pending\tlocal: suspended completed|ok\tnet: done|ok : -\n": 61200 * time.Millisecond,
+		"0x2f\t8\t8\tW\t61200\t61200\t61200\t-\t-\t-\t0x00005001\tmaster: pending\tlocal: in-AL pending\tnet: - : -\n":            0,
+		"0x2f\t8\t8\tR\t61200\t-\t-\t-\t-\t-\t0x00000006\tmaster: pending\tlocal: completed|ok\tnet: - : -\n":                     0,
+	} {
+		if got := parseLongestHeld(head + line); got != want {
+			t.Errorf("%q was held for %v, want %v", line, got, want)
 		}
 	}
 }
