@@ -17,6 +17,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/drbd"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 // mountOptions give deleted blocks back to the pool, and do not fill the tables of a larger file system with zeros.
@@ -132,7 +133,7 @@ func (i image) grow(ctx context.Context, size int64) error {
 	if err := enlarge(i.disk(), size); err != nil {
 		return err
 	}
-	loops, err := pool.Run(ctx, "losetup", "--noheadings", "--output", "NAME", "--associated", i.disk())
+	loops, err := program.Run(ctx, "losetup", "--noheadings", "--output", "NAME", "--associated", i.disk())
 	for _, loop := range strings.Fields(loops) {
 		err = errors.Join(err, pool.FollowFile(loop))
 	}
@@ -150,7 +151,7 @@ func format(ctx context.Context, path string) error {
 	if err := errors.Join(os.Mkdir(data, 0o777), os.Chmod(data, 0o777)); err != nil { // A pod may run as anybody.
 		return err
 	}
-	_, err = pool.Run(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m", "0", "-J", fmt.Sprint("size=", journalSize/mib), "-E", "nodiscard,assume_storage_prezeroed=1", "-d", template, path)
+	_, err = program.Run(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m", "0", "-J", fmt.Sprint("size=", journalSize/mib), "-E", "nodiscard,assume_storage_prezeroed=1", "-d", template, path)
 	return err
 }
 
@@ -167,7 +168,7 @@ func hasFileSystem(path string) (bool, error) {
 
 // mount first replays the journal, and makes the repairs that cannot lose anything.
 func mount(ctx context.Context, device, dir string) error {
-	_, err := pool.Run(ctx, "e2fsck", "-p", device)
+	_, err := program.Run(ctx, "e2fsck", "-p", device)
 	if failed, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || failed.ExitCode() > 1) {
 		return fmt.Errorf("its file system is damaged, so restore it from a backup: %w", err)
 	}
@@ -217,7 +218,7 @@ func Fill(ctx context.Context, folder string, size int64, fill func(dir string) 
 		if err := fill(dir); err != nil {
 			return err
 		}
-		_, err := pool.Run(ctx, "sync", "--file-system", dir) // Unlike an unmount, it reports a pool that is full.
+		_, err := program.Run(ctx, "sync", "--file-system", dir) // Unlike an unmount, it reports a pool that is full.
 		return err
 	})
 }

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/drbd"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
 
@@ -94,7 +94,7 @@ func (s slot) withdrawGrant() error { return os.RemoveAll(s.path("granted")) }
 // If the peer were lost just then, nothing could thaw them.
 func (s slot) resize(ctx context.Context, how string) error {
 	defer s.letGo(context.WithoutCancel(ctx))
-	if _, err := pool.Run(ctx, "fsfreeze", "--freeze", s.mountDir()); err != nil {
+	if _, err := program.Run(ctx, "fsfreeze", "--freeze", s.mountDir()); err != nil {
 		return err
 	}
 	return s.Do(ctx, "resize", how)
@@ -103,8 +103,8 @@ func (s slot) resize(ctx context.Context, how string) error {
 // letGo undoes that, and the pods' pause of a daemon that has died in between.
 func (s slot) letGo(ctx context.Context) {
 	if mounted, published, _ := s.mounts(); mounted {
-		_ = groupsOf(published).resume()                             // Mostly they are not paused.
-		_, _ = pool.Run(ctx, "fsfreeze", "--unfreeze", s.mountDir()) // Mostly it is not frozen.
+		_ = groupsOf(published).resume()                                // Mostly they are not paused.
+		_, _ = program.Run(ctx, "fsfreeze", "--unfreeze", s.mountDir()) // Mostly it is not frozen.
 	}
 }
 
@@ -132,7 +132,7 @@ func (s slot) flush(ctx context.Context, timeout time.Duration) {
 	ended := make(chan struct{})
 	go func() { // A process that waits for a frozen write cannot be killed.
 		defer close(ended)
-		_, _ = pool.Run(ctx, "sync", "--file-system", s.mountDir())
+		_, _ = program.Run(ctx, "sync", "--file-system", s.mountDir())
 	}()
 	watch.Wait(ctx, timeout, ended)
 }

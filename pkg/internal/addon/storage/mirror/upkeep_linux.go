@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 // upkeep is what has no bearing on who may write.
@@ -105,7 +106,7 @@ func (h *holder) grow(ctx context.Context, v arbiter.View) error {
 	case h.told.Grown < s.Size:
 		h.growth.triedAt = time.Now()
 		h.beside("enlarge the file system", func(device slot) error {
-			_, err := pool.Run(ctx, "resize2fs", device.Path())
+			_, err := program.Run(ctx, "resize2fs", device.Path())
 			if err == nil {
 				h.mu.Lock()
 				defer h.mu.Unlock()

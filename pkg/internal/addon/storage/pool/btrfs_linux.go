@@ -3,17 +3,16 @@ package pool
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 // The folders of a pool.
@@ -26,32 +25,17 @@ const (
 )
 
 const (
-	// commandTimeout only ends the wait for a disk that hangs.
-	commandTimeout = 10 * time.Minute
 	// Without copy-on-write, a database's files are changed in place, except once after each snapshot.
 	mountOptions = "noatime,nodatacow"
 )
 
-// Run returns what a program has printed, or an error with its complaint.
-func Run(ctx context.Context, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.WaitDelay = time.Second
-	output, err := cmd.Output()
-	if failed, exited := errors.AsType[*exec.ExitError](err); exited {
-		return string(output), fmt.Errorf("%s: %.300s (%w)", program, strings.Join(strings.Fields(string(failed.Stderr)), " "), err)
-	}
-	return string(output), err
-}
-
 func btrfs(ctx context.Context, args ...string) error {
-	_, err := Run(ctx, "btrfs", args...)
+	_, err := program.Run(ctx, "btrfs", args...)
 	return err
 }
 
 func format(ctx context.Context, path string, options ...string) error {
-	_, err := Run(ctx, "mkfs.btrfs", append(options, "--quiet", "--label", label, path)...)
+	_, err := program.Run(ctx, "mkfs.btrfs", append(options, "--quiet", "--label", label, path)...)
 	return err
 }
 
@@ -87,7 +71,7 @@ func mount(ctx context.Context, source, dir, options string) (pool, error) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return pool{}, err
 		}
-		if _, err := Run(ctx, "mount", "-t", "btrfs", "-o", options, source, dir); err != nil {
+		if _, err := program.Run(ctx, "mount", "-t", "btrfs", "-o", options, source, dir); err != nil {
 			return pool{}, err
 		}
 	}

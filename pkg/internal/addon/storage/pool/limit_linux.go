@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 // commitPeriod is how often btrfs brings its figures up to date.
@@ -26,7 +27,7 @@ func (s *Set) groupOf(ctx context.Context, path string, exact bool) (g group, _ 
 	if exact {
 		args = append(args, "--sync")
 	}
-	table, err := Run(ctx, "btrfs", args...)
+	table, err := program.Run(ctx, "btrfs", args...)
 	if err != nil {
 		return g, err
 	}
@@ -86,7 +87,7 @@ func (s *Set) Use(ctx context.Context, path string, exact bool) (used, limit int
 
 // credit measures a volume's files, and gives it the limit that follows.
 func (s *Set) credit(ctx context.Context, path string) error {
-	total, failure := Run(ctx, "du", "--summarize", "--block-size=1", path)
+	total, failure := program.Run(ctx, "du", "--summarize", "--block-size=1", path)
 	var files int64
 	if _, err := fmt.Sscan(total, &files); err != nil { // du also fails for a file that is deleted meanwhile, and counts the rest.
 		return errors.Join(err, failure)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/blockdev"
 )
 
 const mib, gib = 1 << 20, 1 << 30
@@ -83,7 +84,7 @@ func TestABurstGetsItsRoomInOneStepAndGivesItBack(t *testing.T) {
 }
 
 func TestAnEntryMeansExactlyOneDisk(t *testing.T) {
-	disks := []device{
+	disks := []blockdev.Device{
 		{Name: "/dev/sda", Serial: "S4EV01", WWN: "0x5002538E", Model: "Samsung SSD 870"},
 		{Name: "/dev/sdb", Serial: "S4EV02", Model: "Samsung SSD 870"},
 		{Name: "/dev/vda"},
@@ -101,16 +102,5 @@ func TestAnEntryMeansExactlyOneDisk(t *testing.T) {
 		} else if problem.Code != "" && !strings.Contains(problem.Cause, "S4EV02") {
 			t.Errorf("%s: the cause does not list the disks: %s", match, problem.Cause)
 		}
-	}
-}
-
-func TestOnlyABlankDiskHoldsNothing(t *testing.T) {
-	partitioned := device{Mountpoints: []string{""}, Children: []device{{Type: "part", Mountpoints: []string{""}}}}
-	if (device{}).holds(true) != "" || (device{}).holds(false) == "" || partitioned.holds(true) == "" || (device{FSType: "LVM2_member"}).holds(true) == "" {
-		t.Error("a disk is judged wrongly")
-	}
-	booted, mapped := device{Children: []device{{Type: "part", Mountpoints: []string{"/var"}}}}, device{Children: []device{{Type: "lvm"}}}
-	if partitioned.inUse() || !booted.inUse() || !mapped.inUse() {
-		t.Error("a disk in use is judged wrongly")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 // DataName is the name of a volume's top folder in a job's folder. A copy of that keeps its owner and mode too.
@@ -69,7 +70,7 @@ func (s *Set) Snapshot(ctx context.Context, path string) (Work, error) {
 	if !mounted {
 		return Work{}, errors.New("its disk is missing")
 	}
-	if nested, err := Run(ctx, "btrfs", "subvolume", "list", "-o", path); err != nil {
+	if nested, err := program.Run(ctx, "btrfs", "subvolume", "list", "-o", path); err != nil {
 		return Work{}, err
 	} else if first, _, _ := strings.Cut(nested, "\n"); first != "" {
 		return Work{}, fmt.Errorf("a pod has made a btrfs subvolume in it, which a snapshot would leave out: %s", first)

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 const (
@@ -28,13 +28,13 @@ func Load(ctx context.Context) error {
 	if _, err := os.Stat(procFile); err == nil {
 		return nil
 	}
-	_, err := pool.Run(ctx, "modprobe", "drbd")
+	_, err := program.Run(ctx, "modprobe", "drbd")
 	return err
 }
 
 // Available is Load without its cost in memory.
 func Available(ctx context.Context) bool {
-	_, err := pool.Run(ctx, "modprobe", "--dry-run", "drbd")
+	_, err := program.Run(ctx, "modprobe", "--dry-run", "drbd")
 	return err == nil
 }
 
@@ -52,7 +52,7 @@ func (d Device) minor() string { return strconv.Itoa(int(d)) }
 func setup(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	output, err := pool.Run(ctx, "drbdsetup", args...)
+	output, err := program.Run(ctx, "drbdsetup", args...)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", args[0], err)
 	}
@@ -85,7 +85,7 @@ func (d Device) LongestHeld() time.Duration {
 
 // Meta runs a command of drbdmeta on a file of metadata. The device must not be attached.
 func (d Device) Meta(ctx context.Context, path string, args ...string) (string, error) {
-	return pool.Run(ctx, "drbdmeta", append([]string{"--force", d.minor(), "v08", path, "flex-external"}, args...)...)
+	return program.Run(ctx, "drbdmeta", append([]string{"--force", d.minor(), "v08", path, "flex-external"}, args...)...)
 }
 
 // WriteMeta fills a file of zeros with metadata. With the zero outline the copy is blank, and takes its size as it is attached.
