@@ -37,7 +37,7 @@ var hostKeys = map[string]settings{
 	"ca-certs: {remove-defaults: true}":                              {Trust: hostconf.Trust{RemoveDefaults: true}},
 
 	"user: ubuntu\nusers: [default]\nssh_authorized_keys: [" + key + "]":                                               {RootKeys: keys{key}, Users: users{{Name: "ubuntu", Keys: keys{key}, Sudo: true}}},
-	"user: {name: pi, sudo: null, shell: /bin/bash, ssh_authorized_keys: [" + key + "]}":                               {RootKeys: keys{key}, Users: users{{Name: "pi", Keys: keys{key}, Sudo: true}}},
+	"user: {name: pi, sudo: no, shell: /bin/bash, ssh_authorized_keys: [" + key + "]}":                                 {Users: users{{Name: "pi", Keys: keys{key}}}},
 	"users: [{name: a, sudo: false, ssh_authorized_keys: [" + key + "]}, {name: b, sudo: ['ALL=(ALL) NOPASSWD:ALL']}]": {Users: users{{Name: "a", Keys: keys{key}}, {Name: "b", Sudo: true}}},
 	"users: [{name: root, ssh_authorized_keys: " + key + "}, 'a, b']":                                                  {RootKeys: keys{key}, Users: users{{Name: "a", Sudo: true}, {Name: "b", Sudo: true}}},
 	"users: {a: {ssh_authorized_keys: [" + key + "]}, b: true, c: false}":                                              {RootKeys: keys{key}, Users: users{{Name: "a", Keys: keys{key}, Sudo: true}, {Name: "b", Sudo: true}}},
@@ -117,6 +117,7 @@ func TestWhatIsPassedOverIsNamed(t *testing.T) {
 		"write_files: [{path: /etc/x, source: {uri: u}}]":      "nothing is fetched",
 		"write_files: [{path: /etc/netplan/a.yaml}]":           "as network-config",
 		"user: {name: pi, sudo: 'ALL=(root) /usr/bin/uptime'}": "gives no sudo",
+		"user: {name: pi, sudo: null}":                         "gets no sudo",
 		"ntp: {ntp_client: chrony}":                            "timesyncd",
 	} {
 		s := parsed(t, texts{"user-data": block + text})
@@ -186,4 +187,12 @@ func FuzzCloudInitKeys(f *testing.F) {
 		// It may refuse, and must not panic.
 		_, _, _ = s.ForMachine(seed.ForWorkers, "")
 	})
+}
+
+// Imager writes this unless one asks for sudo without a password.
+func TestANullForSudoIsNo(t *testing.T) {
+	s := parsed(t, texts{"user-data": block + "user: {name: pi, sudo: null, ssh_authorized_keys: [" + key + "]}"})
+	if len(s.Host.RootKeys) > 0 || s.Host.Users[0].Sudo || len(s.Host.Users[0].Keys) != 1 {
+		t.Errorf("got %+v", s.Host)
+	}
 }

@@ -93,10 +93,13 @@ func readUser(name yamlnode.Value, settings map[string]yamlnode.Value, notes *No
 	}
 }
 
-// readSudo takes silence for yes: with no passwords, sudo that asks for one would be none.
+// readSudo takes silence for yes: with no passwords, sudo that asks for one would be none. To cloud-init and Imager, null is no.
 func readSudo(v yamlnode.Value, notes *Notes) bool {
 	if sudo, err := v.Bool(); err == nil {
-		return sudo || v.IsEmpty()
+		if v.Node != nil && v.IsEmpty() {
+			notes.add(v.Errorf("this user gets no sudo, since there is no password to ask for: write true to give it"))
+		}
+		return sudo || v.Node == nil
 	}
 	for _, item := range v.List() {
 		if rule, _ := item.Text(); everyCommand.MatchString(rule) {

@@ -2,6 +2,7 @@ package netplan
 
 import (
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -164,4 +165,16 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%s\nbecame\n%s", file, second)
 		}
 	})
+}
+
+func TestANetworksNameIsTheSameAsBytesOrAsCharacters(t *testing.T) {
+	for _, name := range []string{`"Caf\xC3\xA9 \xE2\x98\x95"`, `"Caf\xE9 \u2615"`, "Café ☕"} {
+		config, err := read("{version: 2, wifis: {wlan0: {access-points: {" + name + ": {}}}}}")
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		if file, _ := config.File(); !strings.Contains(fmt.Sprint(plain(t, file)), "[Café ☕:") {
+			t.Errorf("%s became %s", name, file)
+		}
+	}
 }

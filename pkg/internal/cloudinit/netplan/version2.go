@@ -4,8 +4,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/yamlnode"
 )
@@ -53,7 +55,7 @@ var (
 			with(text, "mode", "band")
 
 	wifi = physical.
-		with(entries(func(f yamlnode.Field) (*yaml.Node, error) { return mapping(accessPoint)(f.Value) }), "access-points").
+		with(accessPoints, "access-points").
 		with(country, "regulatory-domain").
 		with(unchecked, "wakeonwlan")
 
@@ -92,6 +94,24 @@ func section(kind shape) shape {
 		}
 		return node, nil
 	}
+}
+
+func accessPoints(v yamlnode.Value) (*yaml.Node, error) {
+	points, _ := v.Fields() // entries says what is wrong.
+	for _, point := range points {
+		if name := point.Key().Node; name.Style == yaml.DoubleQuotedStyle {
+			name.Value = fromOctets(name.Value)
+		}
+	}
+	return entries(func(f yamlnode.Field) (*yaml.Node, error) { return mapping(accessPoint)(f.Value) })(v)
+}
+
+// fromOctets undoes how Imager before 2.0.12 writes a network's name: each byte as \xHH, which YAML takes for a character.
+func fromOctets(name string) string {
+	if octets, err := charmap.ISO8859_1.NewEncoder().String(name); err == nil && utf8.ValidString(octets) {
+		return octets
+	}
+	return name
 }
 
 func ownAddress(v yamlnode.Value) (*yaml.Node, error) {
