@@ -12,7 +12,7 @@ export GOFLAGS := -trimpath -buildvcs=false
 export CHECKPOINT_DISABLE := 1
 override CACHE := $(abspath $(CACHE))
 override SIGNING_KEY := $(abspath $(SIGNING_KEY))
-export CACHE MIRROR DOWNLOAD_URL SIGNING_KEY TRUSTED_KEYS
+export CACHE MIRROR DOWNLOAD_URL SIGNING_KEY TRUSTED_KEYS KERNEL PACKAGES OVERLAY
 
 go_build = go build -ldflags '-s -w -X main.version=$(VERSION)'
 
@@ -140,10 +140,12 @@ test-soak: build image-raw
 	$(suite) -tags faults -timeout 90m ./test/soak/...
 
 test-qemu: build image-raw
+	$(MAKE) image-raw ARCH=arm64 KERNEL=backports PACKAGES=tree OVERLAY=test/qemu/testdata/overlay
+	mv dist/nodeinit-arm64.raw dist/backports.raw
 	$(MAKE) image-raw ARCH=arm64
 	$(MAKE) image-raw ARCH=arm
 	scripts/install.sh lab test qemu
-	$(suite) -tags qemu -timeout 180m ./test/qemu/...
+	NODEINIT_BACKPORTS='$(CURDIR)/dist/backports.raw' $(suite) -tags qemu -timeout 240m ./test/qemu/...
 
 test-upgrade: build image-raw
 	scripts/install.sh lab test qemu
@@ -151,9 +153,9 @@ test-upgrade: build image-raw
 	NODEINIT_RELEASES='$(CURDIR)/dist/upgrade' $(suite) -tags upgrade -timeout 120m -skip LastRelease ./test/upgrade/...
 
 test-last-release: build image-raw
-	scripts/install.sh lab test apps
+	scripts/install.sh lab test qemu apps
 	test/upgrade/last-release.sh dist/last-release
-	NODEINIT_LAST_RELEASE='$(CURDIR)/dist/last-release/dist/nodeinit-$(ARCH).raw' $(suite) -tags upgrade -timeout 45m -run LastRelease ./test/upgrade/...
+	NODEINIT_LAST_RELEASE='$(CURDIR)/dist/last-release/dist/nodeinit-$(ARCH).raw' $(suite) -tags upgrade -timeout 60m -run LastRelease ./test/upgrade/...
 
 # A 32-bit build can be wrong about sizes and about the alignment of 64-bit atomics.
 test-arm:

@@ -19,6 +19,24 @@ if [ ! -f "$nodeinit" ]; then
 	echo "NODEINIT=$nodeinit is not a file. Name a Linux build of cmd/nodeinit, or leave it unset." >&2
 	exit 2
 fi
+kernel=${KERNEL:-stable} overlay=${OVERLAY:+$(realpath -m "$OVERLAY")}
+if [[ $kernel != stable && $kernel != backports ]]; then
+	echo "KERNEL=$kernel is unknown. Use stable or backports." >&2
+	exit 2
+fi
+if [ -n "$overlay" ] && [ ! -d "$overlay" ]; then
+	echo "OVERLAY=$OVERLAY is not a folder. Name one whose files lie as they should in the root." >&2
+	exit 2
+fi
+packages=
+read -rd '' -a names < <(tr , ' ' <<<"${PACKAGES:-}") || true
+for name in "${names[@]}"; do
+	if [[ ! $name =~ ^[a-z0-9][a-z0-9.+-]+$ ]]; then
+		echo "$name in PACKAGES is not the name of a Debian package." >&2
+		exit 2
+	fi
+	packages+="\"$name\","
+done
 
 # The work folder is shared by every checkout, so builds take turns.
 mkdir -p dist "$CACHE/work/$arch"
@@ -30,12 +48,13 @@ GOOS=linux GOARCH=$arch GOARM=7 go build -ldflags '-s -w' -o "$programs/" ./pkg/
 go mod download sigs.k8s.io/gateway-api
 install -Dm644 -t "$programs/gateway-api" \
 	"$(go list -m -f '{{.Dir}}' sigs.k8s.io/gateway-api)"/config/crd/standard/*_{gatewayclasses,gateways,httproutes,referencegrants}.yaml
-go build -o "$programs/" ./image/systemimages ./image/checkroot ./pkg/internal/upgrade/slots/signer
+go build -o "$programs/" ./image/systemimages ./image/checkroot ./image/ubootenv ./pkg/internal/upgrade/slots/signer
 # shellcheck disable=SC2086 # A list of files.
 "$programs/signer" trust "$SIGNING_KEY" ${TRUSTED_KEYS:-} >"$programs/trusted-keys.pem"
 cmp -s "$nodeinit" "$programs/nodeinit" || install "$nodeinit" "$programs/nodeinit"
 
-inputs=$(key packer overlays image/{boot,stages} "$programs" -- "$version" "${SOURCE_DATE_EPOCH:-}")
+inputs=$(key packer overlays image/{boot,drivers,stages} "$programs" ${overlay:+"$overlay"} -- "$version" "$kernel" "$packages" "${SOURCE_DATE_EPOCH:-}" \
+	"$(if [ -n "$overlay" ]; then find "$overlay" -printf '%P %m\n' | LC_ALL=C sort; fi)")
 if [ "$formats" = all ]; then
 	wanted=("$output".{raw,bundle,packages,raw.xz,qcow2,sha256}) raw_only=false
 else
@@ -54,6 +73,7 @@ packer=$(scripts/tool.sh packer)
 rm -f "$stamp"
 # In a mount namespace of its own, an interrupted build leaves no mounts behind.
 scripts/as-root.sh unshare --mount scripts/emulate.sh "$arch" "$packer" build -color=false -only="null.$arch" -var "raw_only=$raw_only" \
-	-var "version=$version" -var "programs=$PWD/$programs" -var "signing_key=$SIGNING_KEY" -var "cache=$CACHE" -var "mirror=${MIRROR:-}" packer
+	-var "version=$version" -var "programs=$PWD/$programs" -var "signing_key=$SIGNING_KEY" -var "cache=$CACHE" -var "mirror=${MIRROR:-}" \
+	-var "kernel=$kernel" -var "packages=[$packages]" -var "overlay=$overlay" packer
 scripts/as-root.sh chown "$(id -u):$(id -g)" "${wanted[@]}"
 echo "$inputs" >"$stamp"

@@ -37,7 +37,12 @@ entry() {
 
 entries=()
 if [ -e dist/nodeinit-arm64.sha256 ]; then
-	entries+=("$(entry arm64 64 '"pi4-64bit", "pi3-64bit"')")
+	devices='"pi4-64bit", "pi3-64bit"'
+	# Only the backports kernel has this package, and the Pi 5's drivers.
+	if grep -q '^linux-modules-' dist/nodeinit-arm64.packages; then
+		devices+=', "pi5-64bit"'
+	fi
+	entries+=("$(entry arm64 64 "$devices")")
 fi
 if [ -e dist/nodeinit-arm.sha256 ]; then
 	entries+=("$(entry arm 32 '"pi3-32bit", "pi2-32bit"')")
@@ -50,6 +55,7 @@ fi
 IFS=,
 cat >dist/rpi-imager.json <<-JSON
 	{"imager": {"devices": [
+	  {"name": "Raspberry Pi 5", "description": "5 B, from an SD card", "tags": ["pi5-64bit"], "matching_type": "exclusive"},
 	  {"name": "Raspberry Pi 4", "description": "4 B, 400 and Compute Module 4", "tags": ["pi4-64bit"], "matching_type": "exclusive"},
 	  {"name": "Raspberry Pi 3", "description": "3 B and B+", "tags": ["pi3-64bit", "pi3-32bit"], "matching_type": "exclusive"},
 	  {"name": "Raspberry Pi 2", "description": "2 B", "tags": ["pi2-32bit"], "matching_type": "exclusive"}

@@ -16,11 +16,11 @@ for job; do
 	lab) needs+=(dnsmasq-base:dnsmasq nftables:nft iproute2:ip e2fsprogs:mkfs.ext4) ;;
 	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
 		cloud-image-utils:cloud-localds fdisk:sfdisk git:git docker-registry:docker-registry
-		xz-utils:xz zstd:zstd openssl:openssl nftables:nft iproute2:ip) ;;
+		xz-utils:xz zstd:zstd unzip:unzip openssl:openssl nftables:nft iproute2:ip) ;;
 	race) needs+=(gcc:gcc libc6-dev:/usr/include/stdlib.h) ;;
 	apps) needs+=(curl:curl tgt:tgtd tinyproxy-bin:tinyproxy) ;;
 	bench) needs+=(wrk:wrk) ;;
-	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img ovmf:/usr/share/OVMF
+	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img device-tree-compiler:fdtget kmod:modprobe cpio:cpio ovmf:/usr/share/OVMF
 		qemu-system-arm:qemu-system-aarch64 qemu-efi-aarch64:/usr/share/AAVMF/AAVMF_CODE.fd qemu-efi-arm:/usr/share/AAVMF/AAVMF32_CODE.fd) ;;
 	*)
 		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu, apps or bench." >&2

@@ -14,7 +14,8 @@ import (
 )
 
 func newNodeCommand() *cobra.Command {
-	return newGroupCommand("node", "Reboot, shut down, rename or remove a node safely",
+	return newGroupCommand("node", "Approve, reboot, shut down, rename or remove a node safely",
+		newNodeApproveCommand(),
 		newNodeOrderCommand(api.Remove, "Take a node out of the cluster for good",
 			"%s will be drained and taken out of the cluster. Its volumes stay on its disk, but no pod can use them. It erases its token and its backups."),
 		newNodeOrderCommand(api.Reset, "Wipe a node, which then joins as a new one",

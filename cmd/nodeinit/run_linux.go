@@ -27,6 +27,7 @@ func newUnitCommands() []*cobra.Command {
 		newUnitCommand("note-pods", "Note what stop-pods needs to know", func(cmd *cobra.Command) error { return node.NotePods(cmd.Context()) }),
 		newUnitCommand("stop-pods", "Stop the node's pods before a shutdown", func(cmd *cobra.Command) error { return node.StopPods(cmd.Context()) }),
 		newUnitCommand("stop-mirrors", "Close the mirrored volumes before a shutdown", func(cmd *cobra.Command) error { return node.StopMirrors(cmd.Context()) }),
+		newUnitCommand("install", "Put the system on a disk of the machine", func(cmd *cobra.Command) error { return node.Install(cmd.Context()) }),
 		addons,
 		cache,
 	}

@@ -36,6 +36,9 @@ type seedReport struct {
 	ServiceCIDR   []string          `json:"serviceCIDR,omitempty"`
 	Backup        *backupReport     `json:"backup,omitempty"`
 	Disks         []string          `json:"disks,omitempty"`
+	Install       string            `json:"install,omitempty"`
+	KernelArgs    []string          `json:"kernelArgs,omitempty"`
+	Netboot       bool              `json:"netboot,omitempty"`
 	Images        []string          `json:"images,omitempty"`
 	Registries    []string          `json:"registries,omitempty"`
 	LoadBalancer  []string          `json:"loadBalancer,omitempty"`
@@ -143,6 +146,9 @@ func newSeedReport(s *seed.Seed) seedReport {
 	for _, disk := range c.Disks {
 		report.Disks = append(report.Disks, disk.Match.String())
 	}
+	if report.Install, report.KernelArgs, report.Netboot = c.Install.Disk.String(), c.KernelArgs, c.Netboot; c.Install.Erase {
+		report.Install += ", erasing it"
+	}
 	for _, taint := range c.Taints {
 		report.Taints = append(report.Taints, taint.String())
 	}
@@ -210,6 +216,11 @@ func (r seedReport) print(out io.Writer) error {
 	}
 	for _, disk := range r.Disks {
 		row("disk", disk)
+	}
+	row("install", r.Install)
+	row("kernelArgs", r.KernelArgs...)
+	if r.Netboot {
+		row("netboot", "true")
 	}
 	row("images", r.Images...)
 	row("registries", r.Registries...)

@@ -80,7 +80,7 @@ func formatStatus(status api.Status) string {
 		_, _ = fmt.Fprintln(table, strings.Join([]string{oneLine(node.Name), node.Role, ready, oneLine(node.Address), oneLine(node.Arch), oneLine(node.Version)}, "\t"))
 	}
 	_ = table.Flush()
-	text.WriteString(formatUpgrade(status.Upgrade) + formatConfig(status) + formatRotation(status.Rotation) + formatMirrors(status.Mirrors) + formatUncopied(status.Uncopied))
+	text.WriteString(formatUpgrade(status.Upgrade) + formatConfig(status) + formatRotation(status.Rotation) + formatMirrors(status.Mirrors) + formatUncopied(status.Uncopied) + formatNewcomers(status.Newcomers))
 
 	for _, node := range status.Nodes {
 		if order := node.Order; order != nil {

@@ -5,7 +5,7 @@
 
 "$PROGRAMS/checkroot" "$ARCH" "$WORK/root"
 
-if ! grep -qx CONFIG_MEMCG=y "$WORK/base-$ARCH"/parts/boot/config-*; then
+if ! grep -qx CONFIG_MEMCG=y "$WORK/base-$ARCH/parts/kernel/config"; then
 	echo "The kernel has no memory cgroup, without which the kubelet does not start." >&2
 	exit 1
 fi

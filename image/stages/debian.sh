@@ -33,13 +33,22 @@ make_tools() {
 # The parts (kernel, GRUB, static programs) are unpacked beside the root rather than installed in
 # it, so that their dependencies and install scripts stay out of the image.
 make_base() {
-	local out=$1 deb
+	local out=$1 deb hooks=() target=
 	mkdir "$out/debs" "$out/parts"
-	# shellcheck disable=SC2016 # mmdebstrap's shell expands the hook.
-	DEBS=$out/debs bootstrap "$out/root" "$ROOT_PACKAGES" --architectures="$DEBIAN_ARCH" --components=main,non-free-firmware --customize-hook='
+	if [ "$KERNEL" = backports ]; then
+		target=--target-release=$SUITE-backports
+		# shellcheck disable=SC2016 # mmdebstrap's shell expands the hook.
+		hooks+=(--setup-hook='sed -n "1s/ $SUITE / $SUITE-backports /p" "$1/etc/apt/sources.list" >"$1/etc/apt/sources.list.d/backports.list"')
+	fi
+	# A later kernel's package is in three parts.
+	# shellcheck disable=SC2016 # Likewise.
+	hooks+=(--customize-hook='
 		export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
-		kernel=$(apt-cache depends "$KERNEL_PACKAGE" | sed -n "s/^ *Depends: \(linux-image-\)/\1/p")
-		cd "$DEBS" && apt-get -o APT::Sandbox::User=root download $kernel $PART_PACKAGES'
+		needs() { apt-cache $TARGET depends "$1" | sed -En "s/^ *Depends: (linux-($2)-[0-9])/\1/p"; }
+		fetch() { apt-get -o APT::Sandbox::User=root download "$@"; }
+		kernel=$(needs "$KERNEL_PACKAGE" image)
+		cd "$DEBS" && fetch $PART_PACKAGES && fetch $TARGET $kernel $(needs "$kernel" "base|binary|modules") $FIRMWARE_PACKAGES')
+	DEBS=$out/debs TARGET=$target bootstrap "$out/root" "$ROOT_PACKAGES" --architectures="$DEBIAN_ARCH" --components=main,non-free-firmware "${hooks[@]}"
 
 	# shellcheck disable=SC2016 # These are dpkg's fields.
 	local format='${Package} ${Version}\n'
@@ -49,7 +58,21 @@ make_base() {
 		dpkg-deb --show --showformat="$format" "$deb" >>"$out/packages"
 	done
 	rm -r "$out/debs"
+	gather_kernel "$out/parts"
 }
 
+# gather_kernel PARTS puts the kernel's files in one place, wherever its packages have them.
+gather_kernel() (
+	cd "$1"
+	local modules name
+	modules=$(echo usr/lib/modules/*)
+	mkdir kernel
+	for name in vmlinuz config; do
+		mv "$(find . -type f \( -path "./boot/$name-*" -o -path "./$modules/$name" \) -print -quit)" "kernel/$name"
+	done
+	find . -type f -name 'bcm2*-rpi-*.dtb' -exec cp -t kernel {} +
+	rm -rf "$modules"/{dtb,System.map}
+)
+
 cached tools "$(key "$0" -- "$SUITE" "$TOOL_PACKAGES")" make_tools
-cached "base-$ARCH" "$(key "$0" -- "$SUITE" "$ROOT_PACKAGES" "$KERNEL_PACKAGE" "$PART_PACKAGES")" make_base
+cached "base-$ARCH" "$(key "$0" -- "$SUITE" "$ROOT_PACKAGES" "$KERNEL" "$KERNEL_PACKAGE" "$PART_PACKAGES" "$FIRMWARE_PACKAGES")" make_base

@@ -1,107 +1,17 @@
 #!/bin/bash
-# Assembles the raw disk as a sparse file, and moves it and the bundle to the output folder.
+# Fills the first slot of the blank disk, and moves it and the bundle to the output folder.
 # shellcheck source=image/stages/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# The BIOS core lies between the partition table and the first usable sector, where no
-# partitioning tool will put anything.
-readonly core_sector=64 first_sector=8192
 # The end of a root partition holds the slot's label; see pkg/internal/upgrade/slots.
 readonly label_size=65536
 
-# Attribute 48 says that the data partition is blank; see prepare-data in overlays/base.
-partition() {
-	truncate --size="${DISK_MIB}M" disk.raw
-	tool sfdisk --quiet --no-tell-kernel disk.raw <<-TABLE
-		label: gpt
-		first-lba: $first_sector
-		name=nodeinit-seed, size=${SEED_MIB}MiB, type=EBD0A0A2-B9E5-4433-87C0-68B6B72699C7
-		name=boot-a, size=${BOOT_MIB}MiB, type=linux
-		name=root-a, size=${ROOT_MIB}MiB, type=linux
-		name=boot-b, size=${BOOT_MIB}MiB, type=linux
-		name=root-b, size=${ROOT_MIB}MiB, type=linux
-		name=efi, size=${EFI_MIB}MiB, type=uefi
-		name=data, type=linux, attrs="GUID:48"
-	TABLE
-}
-
-# fill NAME FILE [SPARE [OFFSET]] copies a file into a partition, and leaves SPARE bytes of that free.
-fill() {
-	local start sectors
-	read -r start sectors _ < <(tool sfdisk --list --output Start,Sectors,Name disk.raw | grep " $1\$")
-	if [ "$(stat --format=%s "$2")" -gt $((sectors * 512 - ${3:-0} - ${4:-0})) ]; then
-		echo "$2 is larger than the partition $1 ($((sectors / 2048)) MiB). Take something out of the image." >&2
-		exit 1
-	fi
-	dd if="$2" of=disk.raw bs=1M seek=$((start * 512 + ${4:-0})) oflag=seek_bytes conv=notrunc,sparse status=none
-}
-
-# poke OFFSET BYTE overwrites one byte of the disk.
-poke() {
-	printf '%b' "\\x$(printf %02x "$2")" | dd of=disk.raw bs=1 seek="$1" conv=notrunc status=none
-}
-
-# What grub-bios-setup does, which works only on devices.
-install_bios_loader() {
-	dd if="loader-$ARCH/bios-boot.img" of=disk.raw bs=440 count=1 conv=notrunc status=none
-	dd if="loader-$ARCH/bios-core.img" of=disk.raw seek="$core_sector" conv=notrunc status=none
-	# The boot sector points to the core's first sector, and that one to the rest.
-	poke $((0x5c)) "$core_sector"
-	poke $((core_sector * 512 + 0x1f4)) $((core_sector + 1))
-	# Two NOPs switch on GRUB's workaround for a BIOS that passes the wrong drive number.
-	poke $((0x66)) $((0x90))
-	poke $((0x67)) $((0x90))
-}
-
-# A Pi's firmware reads only the MBR, and wants its FAT partition first. The second entry keeps the GPT valid.
-write_hybrid_mbr() {
-	tool sfdisk --quiet --no-tell-kernel --label-nested=dos disk.raw <<-TABLE
-		start=$first_sector, size=$((SEED_MIB * 2048)), type=c
-		start=1, size=$((first_sector - 1)), type=ee
-	TABLE
-}
-
-# Reads the finished disk as each board would.
-check_pi_boards() {
-	local start board files file config
-	start=$(od --address-radix=n --format=u4 --skip-bytes=454 --read-bytes=4 disk.raw)
-	config=$(tool mtype -i "disk.raw@@$((start * 512))" ::config.txt)
-	while read -r board files; do
-		for file in $files; do
-			if ! tool mtype -i "disk.raw@@$((start * 512))" "::$file" </dev/null | cmp -s - "pi/$file" ||
-				{ [[ $file == u-boot-* ]] && ! grep -qx "kernel=$file" <<<"$config"; }; then
-				echo "The board $board would not find $file on the FAT partition, or config.txt does not start it." >&2
-				exit 1
-			fi
-		done
-		echo "The FAT partition has all that $board boots from"
-	done <pi.boards
-}
-
 (
 	cd "$WORK"
-	rm -f disk.raw seed.img
-	tool mkfs.vfat -F 32 -n NODEINIT -h "$first_sector" -C seed.img $((SEED_MIB * 1024)) >/dev/null
-	# The daemon overwrites this in place; see pkg/internal/status/notice.
-	printf '%-2047s\n' 'This disk has not been booted yet.' >status.txt
-	tool mcopy -i seed.img status.txt ::
-	if [ -d pi ]; then
-		tool mcopy -i seed.img pi/* ::
-	fi
-	partition
-	fill nodeinit-seed seed.img
 	fill boot-a boot.img
 	fill root-a root.img "$label_size"
 	fill root-a label 0 $((ROOT_MIB * 1048576 - label_size))
-	fill efi "loader-$ARCH/efi.img"
-	if [ -e "loader-$ARCH/bios-core.img" ]; then
-		install_bios_loader
-	fi
-	if [ -d pi ]; then
-		write_hybrid_mbr
-		check_pi_boards
-	fi
-	rm status.txt seed.img boot.img root.img label
+	rm boot.img root.img label
 )
 
 # The other formats would now be stale. The rename leaves a running lab with the disk that it opened.

@@ -34,3 +34,14 @@ entry() {
 # The size of each partition in MiB. An upgrade never changes the layout, so these are final.
 # shellcheck disable=SC2034 # Each stage uses some.
 readonly SEED_MIB=256 BOOT_MIB=128 ROOT_MIB=1536 EFI_MIB=64 DISK_MIB=4096
+
+# fill NAME FILE [SPARE [OFFSET]] copies a file into a partition of disk.raw, and leaves SPARE bytes of that free.
+fill() {
+	local start sectors
+	read -r start sectors _ < <(tool sfdisk --list --output Start,Sectors,Name disk.raw | grep " $1\$")
+	if [ "$(stat --format=%s "$2")" -gt $((sectors * 512 - ${3:-0} - ${4:-0})) ]; then
+		echo "$2 is larger than the partition $1 ($((sectors / 2048)) MiB). Take something out of the image." >&2
+		exit 1
+	fi
+	dd if="$2" of=disk.raw bs=1M seek=$((start * 512 + ${4:-0})) oflag=seek_bytes conv=notrunc,sparse status=none
+}

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Lays our programs, the system images and the overlays over the system tree. The result shares
+# Lays the drivers, our programs, the system images and the overlays over the system tree. The result shares
 # its files with the cache by hard links, so a file is replaced here, never edited.
 # shellcheck source=image/stages/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -50,12 +50,22 @@ add_system_images() (
 )
 
 # Owners and modes are set here so that they do not depend on who made the checkout.
+add_overlay() {
+	tar --create --directory "$1" --owner=0 --group=0 --mode="$2" . | tar --extract --directory "$root" --keep-directory-symlink --no-overwrite-dir
+}
+
 add_overlays() {
 	local overlay
 	for overlay in $OVERLAYS; do
-		tar --create --directory "overlays/$overlay" --owner=0 --group=0 --mode=u+rw,go=rX,a-s . |
-			tar --extract --directory "$root" --keep-directory-symlink
+		add_overlay "overlays/$overlay" u+rw,go=rX,a-s
 	done
+	if [ -n "$OWN_OVERLAY" ]; then
+		add_overlay "$OWN_OVERLAY" go-w
+	fi
+	if [ -n "$(ls -A "$root/var")" ]; then
+		echo "OVERLAY has files for /var, or for a link into it such as /opt or /usr/local. The data partition would hide them: put them under /usr or /etc." >&2
+		exit 1
+	fi
 }
 
 add_identity() {
@@ -67,6 +77,7 @@ add_identity() {
 
 rm -rf "$root" "$WORK/images"
 cp -al "$WORK/system-$ARCH/" "$root"
+cp -al --remove-destination "$WORK/drivers-$ARCH/usr" "$root"
 add_programs
 add_system_images
 add_overlays

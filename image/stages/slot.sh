@@ -17,10 +17,11 @@ tool veritysetup format --no-superblock --salt=- --hash=sha256 --data-block-size
 	--data-blocks=$((size / 4096)) --hash-offset="$size" --root-hash-file=root.hash root.img root.img >/dev/null
 
 mkdir boot
-cp "base-$ARCH"/parts/boot/vmlinuz-* boot/vmlinuz
+cp "base-$ARCH/parts/kernel/vmlinuz" boot
 cp "initrd-$ARCH/initrd" boot/initrd
-sed -e "s/@HASH@/$(cat root.hash)/" -e "s/@BLOCKS@/$((size / 4096))/" -e "s/@SERIAL@/$SERIAL_CONSOLES/" \
-	"$template" >boot/slot.cfg
+# "gpt" lets the kernel use the backup partition table if a power cut tore the first one.
+echo "nodeinit.hash=$(cat root.hash) nodeinit.blocks=$((size / 4096)) gpt panic=10 systemd.crash_action=reboot loglevel=5 $CONSOLES" >boot/args
+sed "s/@ARGS@/$(cat boot/args)/" "$template" >boot/slot.cfg
 tool mkfs.ext4 -q -b 4096 -N 32 -O ^has_journal,^resize_inode -d boot boot.img "$(($(du -sm --apparent-size boot | cut -f1) + 2))M" >/dev/null
 
 kubernetes=$(sed -n 's|^k8s.io/kubernetes ||p' "$PROGRAMS/modules")

@@ -16,7 +16,7 @@ remove_packages() {
 	# udev reads only what was compiled from these.
 	rm -r usr/lib/udev/hwdb.d
 	find etc/systemd/system -name 'dpkg-*' -delete
-	if compgen -G 'usr/bin/python*' || compgen -G 'usr/bin/apt*'; then
+	if [ -z "$OWN_PACKAGES" ] && { compgen -G 'usr/bin/python*' || compgen -G 'usr/bin/apt*'; }; then
 		echo "A package brought Python or apt into the image. Take it out of root_packages." >&2
 		exit 1
 	fi
@@ -62,31 +62,12 @@ start_storage_clients_on_demand() {
 	rm usr/lib/udev/rules.d/70-iscsi-network-interface.rules
 }
 
-add_kernel_modules() {
-	cp -a "$WORK/base-$ARCH/parts/usr/lib/modules" usr/lib/
-	rm -rf usr/lib/modules/*/kernel/{sound,drivers/{comedi,infiniband/hw,media,staging}}
-	# These do not work without firmware, which the image lacks.
-	rm -rf usr/lib/modules/*/kernel/drivers/gpu/drm/{amd,radeon,xe}
-	tool depmod --basedir . "$(basename usr/lib/modules/*)"
-}
-
 # The package would load the module at each boot, and most of it is for a later DRBD than the kernel's.
 add_drbd_tools() {
 	local parts=$WORK/base-$ARCH/parts
 	install "$parts/usr/lib/drbd/drbdsetup-84" usr/sbin/drbdsetup
 	install -t usr/sbin "$parts/usr/sbin/drbdmeta"
 	install -Dm644 -t usr/share/doc/drbd-utils "$parts/usr/share/doc/drbd-utils/copyright"
-}
-
-# Only the Pis' Wi-Fi chips, and the table of the channels that each country allows.
-add_wifi_firmware() {
-	local parts=$WORK/base-$ARCH/parts image=$PWD
-	if [ -d "$parts/usr/lib/firmware/brcm" ]; then
-		(cd "$parts" && cp -a --parents -t "$image" usr/lib/firmware/*/*fmac434{30,55,56}-sdio.* usr/share/doc/{firmware-brcm80211,raspi-firmware}/copyright)
-	fi
-	install -Dm644 -t usr/share/doc/wireless-regdb "$parts/usr/share/doc/wireless-regdb/copyright"
-	install -Dm644 "$parts/usr/lib/firmware/regulatory.db-debian" usr/lib/firmware/regulatory.db
-	install -Dm644 "$parts/usr/lib/firmware/regulatory.db.p7s-debian" usr/lib/firmware/regulatory.db.p7s
 }
 
 make_system() (
@@ -100,9 +81,7 @@ make_system() (
 	forget_build_machine
 	link_writable_folders
 	mask_units
-	add_kernel_modules
 	add_drbd_tools
-	add_wifi_firmware
 )
 
 cached "system-$ARCH" "$(key "$0" -- "$(entry "base-$ARCH")" "$REMOVED_PACKAGES" "$MASKED_UNITS")" make_system

@@ -26,6 +26,8 @@ type Status struct {
 	Uncopied []Uncopied `json:"uncopied,omitempty"`
 	// Mirrors is empty without a leader.
 	Mirrors []Mirror `json:"mirrors,omitempty"`
+	// Newcomers have booted from the network, and are no nodes yet.
+	Newcomers []Newcomer `json:"newcomers,omitempty"`
 }
 
 // VIP is the cluster's virtual address, and the name of the node that answers for it.

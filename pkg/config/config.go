@@ -60,6 +60,11 @@ type Config struct {
 	OIDC            OIDC
 	// Disks take the machine's new volumes, in place of its data partition.
 	Disks []Disk
+	// KernelArgs are added to the kernel's command line.
+	KernelArgs []string
+	Install    Install
+	// Netboot has the leader answer blank machines that boot from the network.
+	Netboot bool
 }
 
 // Role is what a machine asks to be.

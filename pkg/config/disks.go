@@ -68,6 +68,10 @@ func (m *DiskMatch) decode(v yamlnode.Value) error {
 	return decodeKeys(v, map[string]func(yamlnode.Value) error{"serial": into(&m.Serial), "wwn": into(&m.WWN), "model": into(&m.Model)})
 }
 
+func (m DiskMatch) encode() object {
+	return given(object{"serial": m.Serial, "wwn": m.WWN, "model": m.Model})
+}
+
 func decodeDiskUse(v yamlnode.Value) error {
 	text, err := v.PublicText()
 	if err == nil && !strings.EqualFold(text, string(UseVolumes)) {
@@ -79,7 +83,7 @@ func decodeDiskUse(v yamlnode.Value) error {
 func encodeDisks(c Config) any {
 	var disks []object
 	for _, disk := range c.Disks {
-		disks = append(disks, object{"match": given(object{"serial": disk.Match.Serial, "wwn": disk.Match.WWN, "model": disk.Match.Model}), "use": disk.Use})
+		disks = append(disks, object{"match": disk.Match.encode(), "use": disk.Use})
 	}
 	return disks
 }

@@ -81,6 +81,7 @@ var blockKeys = []Key{
 	{"manifests", Cluster, Traits{Secret: true}, (*Config).decodeManifests, func(c Config) any { return texts(c.Manifests) }},
 	{"charts", Cluster, Traits{Secret: true}, (*Config).decodeCharts, encodeCharts},
 	{"oidc", Cluster, Traits{Restarts: []string{"kube-apiserver"}}, (*Config).decodeOIDC, encodeOIDC},
+	{"netboot", Cluster, Traits{}, (*Config).decodeNetboot, func(c Config) any { return c.Netboot }},
 
 	{"role", Machine, Traits{Workers: true, Local: true, Own: true}, (*Config).decodeRole, func(c Config) any { return c.Role }},
 	{"zone", Machine, Traits{Workers: true, Local: true}, (*Config).decodeZone, func(c Config) any { return c.Zone }},
@@ -91,6 +92,8 @@ var blockKeys = []Key{
 	{"subnet", Machine, Traits{Workers: true, Local: true, Reboots: true}, (*Config).decodeSubnet, func(c Config) any { return c.Subnet }},
 	{"proxy", Machine, Traits{Workers: true, Local: true, Secret: true, Restarts: pullers}, (*Config).decodeProxy, encodeProxy},
 	{"disks", Machine, Traits{Workers: true, Local: true}, (*Config).decodeDisks, encodeDisks},
+	{"install", Machine, Traits{Workers: true, Local: true}, (*Config).decodeInstall, encodeInstall},
+	{"kernelArgs", Machine, Traits{Workers: true, Local: true, Reboots: true}, (*Config).decodeKernelArgs, func(c Config) any { return texts(c.KernelArgs) }},
 	{"images", Machine, Traits{Workers: true}, (*Config).decodeImages, func(c Config) any { return texts(c.Images) }},
 	{"registries", Machine, Traits{Workers: true, Secret: true, Restarts: pullers}, (*Config).decodeRegistries, func(c Config) any { return entries(c.Registries, encodeRegistry) }},
 	{extraArgs, Machine, Traits{Workers: true, Secret: true}, (*Config).decodeExtraArgs, nil},

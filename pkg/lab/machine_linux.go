@@ -35,6 +35,7 @@ type machineRecord struct {
 	Kind     Kind       `json:"kind"`
 	Arch     string     `json:"arch"`
 	Firmware Firmware   `json:"firmware,omitempty"`
+	Hardware Hardware   `json:"hardware,omitzero"`
 	Site     Site       `json:"site"`
 	DiskSize int64      `json:"diskSize"`
 	Memory   int64      `json:"memory,omitempty"`
@@ -74,7 +75,7 @@ func (l *Lab) driver(r record, m machineRecord) driver {
 	if m.Kind == QEMU {
 		return vm.Machine{
 			Dir: dir, Disk: l.disk(m), DiskSize: m.DiskSize, Seed: l.machineSeed(m.Name), Console: l.console(m.Name),
-			Image: l.imageOf(m), Arch: m.Arch, UEFI: m.Firmware == UEFI, Network: l.network(), Port: port,
+			Image: l.imageOf(m), Arch: m.Arch, UEFI: m.Firmware != BIOS, SecureBoot: m.Firmware == SecureBoot, Hardware: vm.Hardware(m.Hardware), Network: l.network(), Port: port,
 			Verdict: l.path("accelerator.json"), Clock: m.Clock, Memory: m.Memory,
 		}
 	}
@@ -161,7 +162,7 @@ func (m Machine) withDefaults() (machineRecord, error) {
 	switch {
 	case m.Kind != Container && m.Kind != QEMU:
 		return machineRecord{}, invalid("%q is not a kind of machine; choose %s or %s", m.Kind, Container, QEMU)
-	case m.Kind == Container && (m.Arch != runtime.GOARCH || m.Firmware != ""):
+	case m.Kind == Container && (m.Arch != runtime.GOARCH || m.Firmware != "" || m.Hardware != Hardware{}):
 		return machineRecord{}, invalid("a container has the host's architecture and no firmware; use a %s machine", QEMU)
 	case m.Memory != 0 && m.Memory < minMemory:
 		return machineRecord{}, invalid("a memory of %d bytes is too small; give at least %d MiB", m.Memory, minMemory>>20)
@@ -174,7 +175,7 @@ func (m Machine) withDefaults() (machineRecord, error) {
 	case m.Kind == QEMU:
 		m.Firmware = cmp.Or(m.Firmware, UEFI)
 	}
-	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory, Image: m.Image, System: m.System}, m.checkHardware()
+	return machineRecord{Kind: m.Kind, Arch: m.Arch, Firmware: m.Firmware, Hardware: m.Hardware, Site: cmp.Or(m.Site, LAN), DiskSize: m.DiskSize, Memory: m.Memory, Image: m.Image, System: m.System}, m.checkHardware()
 }
 
 func (l *Lab) checkMachines(r record, plans []machinePlan) error {

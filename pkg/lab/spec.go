@@ -37,7 +37,26 @@ type Firmware string
 const (
 	BIOS Firmware = "bios"
 	UEFI Firmware = "uefi"
+	// SecureBoot is UEFI with Microsoft's keys, as a PC leaves the factory.
+	SecureBoot Firmware = "secure"
 )
+
+// Hardware is how a VM differs from the plain one, whose disk and network card are virtio.
+type Hardware struct {
+	// Bus is the disk's: sd, nvme, sata, usb or scsi. An SD card's whole size must be a power of two.
+	Bus string `json:"bus,omitempty"`
+	// Card is QEMU's name for a network card, such as e1000e.
+	Card string `json:"card,omitempty"`
+	// Blank leaves the disk without the image.
+	Blank bool `json:"blank,omitempty"`
+	// Installer is a file that is booted before the disk: as a CD if it ends in .iso, and else as a USB stick.
+	Installer string `json:"installer,omitempty"`
+	// Netboot tries the network before the disk.
+	Netboot  bool `json:"netboot,omitempty"`
+	Watchdog bool `json:"watchdog,omitempty"`
+	// GuestAgent puts the socket agent.sock beside the disk, for QEMU's agent.
+	GuestAgent bool `json:"guestAgent,omitempty"`
+}
 
 // Site is a subnet of the lab.
 type Site string
@@ -59,6 +78,7 @@ type Machine struct {
 	// Arch is a Go architecture name. It is the host's if empty, and for every container.
 	Arch     string
 	Firmware Firmware
+	Hardware Hardware
 	Site     Site
 	Seed     Seed
 	// DiskSize is the room for data in bytes: 8 GiB if zero. Only what is written is allocated.
@@ -108,8 +128,10 @@ func (m Machine) checkHardware() error {
 	switch {
 	case m.Arch != "" && !slices.Contains(architectures, m.Arch):
 		return invalid("%q is not an architecture; choose from %s", m.Arch, strings.Join(architectures, ", "))
-	case m.Firmware != "" && m.Firmware != BIOS && m.Firmware != UEFI:
-		return invalid("%q is not a firmware; choose bios or uefi", m.Firmware)
+	case m.Firmware != "" && m.Firmware != BIOS && m.Firmware != UEFI && m.Firmware != SecureBoot:
+		return invalid("%q is not a firmware; choose bios, uefi or secure", m.Firmware)
+	case m.Firmware == SecureBoot && m.Arch == "arm":
+		return invalid("arm has no Secure Boot; choose uefi")
 	case m.Firmware == BIOS && m.Arch != "" && m.Arch != "amd64":
 		return invalid("%s has no BIOS; choose uefi", m.Arch)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/manifests"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/metricsapi"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/netboot"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/placement"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/podsecurity"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/policy"
@@ -56,6 +57,7 @@ var addons = []addon.Addon{
 	imageshare.Addon,
 	databackup.Addon,
 	failover.Addon,
+	netboot.Addon,
 }
 
 // AddonOptions is what the daemon tells the add-on controllers, as the paths of two files.

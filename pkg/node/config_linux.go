@@ -83,7 +83,7 @@ func (d *daemon) configure(ctx context.Context) {
 	d.board.Hide(c.redactor.Text)
 	slog.SetDefault(slog.New(journal.NewHandler().Hiding(c.redactor)))
 	d.follower = &follower.Follower{
-		Home: home, File: follower.File(home), Boot: d.bootID, Machine: c, Units: &d.units,
+		Home: home, File: follower.File(home), Boot: d.bootID, Machine: c, Units: &d.units, Loader: d.disk,
 		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Reached: &d.reached, Board: &d.board, SetStatus: d.report.SetConfig,
 	}
 	var err error

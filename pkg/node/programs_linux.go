@@ -9,8 +9,10 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/edge/cache"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/installer"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/podstop"
+	"github.com/nodeinit/nodeinit/pkg/internal/status/notice"
 )
 
 // RunEtcd runs the node's etcd member, as the daemon has configured it. It has a
@@ -51,4 +53,9 @@ func StopPods(ctx context.Context) error {
 func StopMirrors(ctx context.Context) error {
 	logToJournal()
 	return mirror.Stop(ctx)
+}
+
+// Install is what an installer runs instead of the daemon.
+func Install(ctx context.Context) error {
+	return installer.Run(ctx, notice.StoreOnBootDisk)
 }

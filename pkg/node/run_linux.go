@@ -72,7 +72,9 @@ func Run(ctx context.Context, options Options) error {
 	case isCut:
 		return errors.Join(err, d.cutOver(ctx, cut.Tokens))
 	case errors.Is(err, rpc.ErrDuplicate):
-		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.stopBeingANode(ctx), home.BecomeNewNode())
+		return errors.Join(fmt.Errorf("starting over as a new node: %w", err), d.stopBeingANode(ctx), home.BecomeNewNode(), d.units.Reboot(ctx))
+	case errors.Is(err, datadir.ErrCopied):
+		return errors.Join(err, d.units.Reboot(ctx))
 	case errors.Is(err, rpc.ErrReset):
 		return errors.Join(err, d.stopBeingANode(ctx), d.keepErasedTokens(), home.Reset(ctx, &d.units, d.bootID, d.card))
 	case errors.Is(err, datadir.ErrLeaving):
@@ -131,6 +133,9 @@ func (d *daemon) boot(ctx context.Context, start func(...runner)) (err error) {
 			storage.Clear()
 			start(parts...)
 			return nil
+		}
+		if errors.Is(err, datadir.ErrCopied) {
+			return err
 		}
 		storage.Set(datadir.Unreadable(err))
 		if !watch.Wait(ctx, 10*time.Second) {

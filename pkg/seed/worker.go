@@ -23,6 +23,7 @@ func forWorker(c config.Config) (config.Config, error) {
 	}
 	w.VIP, w.APINames, w.Peers, w.APIBalancer, w.Subnet = c.VIP, c.APINames, c.Peers, c.APIBalancer, c.Subnet
 	w.Zone, w.Labels, w.Taints, w.Disks = c.Zone, c.Labels, c.Taints, c.Disks
+	w.Install, w.KernelArgs = c.Install, c.KernelArgs
 	w.Images, w.Registries, w.Proxy, w.ExtraArgs = c.Images, c.Registries, c.Proxy, maps.Clone(c.ExtraArgs)
 	maps.DeleteFunc(w.ExtraArgs, func(component config.Component, _ []string) bool { return !component.RunsOnWorkers() })
 	return w, nil

@@ -75,6 +75,11 @@ func (f Files) WriteToImage(image *os.File) error {
 	return f.Verify(image.Name())
 }
 
+// MarkInstaller has such an image install itself on another disk, instead of running as a node. Its boot loader looks for this file.
+func MarkInstaller(image *os.File) error {
+	return seedfs.AddToFAT(image, map[string][]byte{"installer.txt": []byte("A machine that boots from this stick installs nodeinit on its own disk.\r\n")})
+}
+
 // WriteISO writes the files of one source to an empty file, as a volume labelled cidata.
 func (f Files) WriteISO(out *os.File) error { return seedfs.WriteISO(out, noCloudLabel, f) }
 

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	imageSize      = figure{name: "compressedImage", unit: "MB", atMost: 250}
+	imageSize      = figure{name: "compressedImage", unit: "MB", atMost: 320}
 	kernelToDaemon = figure{name: "kernelToDaemon", unit: "s"}
 )
 

@@ -97,7 +97,7 @@ func (c *Cluster) machines(spec string, chosen choices) []lab.Machine {
 	for i := range machines {
 		m := &machines[i]
 		m.Seed, m.Site, m.Off, m.DiskSize, m.Memory, m.Image = chosen.seed, chosen.site, chosen.off, chosen.diskSize, chosen.memory, chosen.image
-		if m.System = chosen.system; m.Kind == lab.QEMU {
+		if m.System, m.Hardware = chosen.system, chosen.hardware; m.Kind == lab.QEMU {
 			c.Timeout = max(c.Timeout, lab.VMWait)
 		}
 	}

@@ -14,6 +14,7 @@ type choices struct {
 	lab              lab.Options
 	seed             lab.Seed
 	site             lab.Site
+	hardware         lab.Hardware
 	image, system    string
 	diskSize, memory int64
 	off, noWait      bool
@@ -45,6 +46,9 @@ func NoSeed() Option { return func(c *choices) { c.seed.None = true } }
 
 // Site puts the machines in another subnet.
 func Site(site lab.Site) Option { return func(c *choices) { c.site = site } }
+
+// Hardware chooses the devices of VMs.
+func Hardware(hardware lab.Hardware) Option { return func(c *choices) { c.hardware = hardware } }
 
 // DiskSize sets the room for data, in bytes.
 func DiskSize(size int64) Option { return func(c *choices) { c.diskSize = size } }

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"base", "cluster"},
 	{"config", "pki", "wire", "nodeop", "join/founding", "etcd/membership", "images/platform", "cloudinit/hostconf", "cloudinit/netplan", "upgrade/bundle", "upgrade/rollout", "trust/rotation"},
 	{"seed", "api", "rpc", "machine", "net", "images", "kube", "cloudinit/seedfs", "etcd/datastore", "upgrade/slots", "status/distress", "backup/archive", "backup/repository", "apply/keys", "apply/revision"},
-	{"join", "etcd", "leader", "nodeop/reboot", "role", "management", "edge", "upgrade", "backup", "addon", "status", "cloudinit", "apply", "trust"},
+	{"join", "etcd", "leader", "nodeop/reboot", "role", "management", "edge", "upgrade", "backup", "addon", "status", "cloudinit", "apply", "trust", "installer"},
 	{"node", "lab"},
 }
 

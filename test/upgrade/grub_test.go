@@ -5,6 +5,7 @@ package upgrade
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -89,4 +90,20 @@ func slotsBooted(console string) string {
 		slots.WriteString(match[1])
 	}
 	return slots.String()
+}
+
+// An upgrade leaves the boot loader and the partition table as they were flashed.
+func TestTheLastReleasesGRUBBootsThisOne(t *testing.T) {
+	old := labtest.Image(labtest.Need(t, "NODEINIT_LAST_RELEASE"))
+	c := labtest.Up(t, "1", old, labtest.Set("controlPlanes=1"))
+	vm := c.Add("qemu:amd64:uefi", old, labtest.Set("role=worker"))[0]
+	c.Timeout = 30 * time.Minute
+	c.Nodeinit("upgrade", "--yes", "--no-wait", strings.TrimSuffix(labtest.Need(t, "NODEINIT_IMAGE"), ".raw")+".bundle")
+	labtest.Equal(t, "the end", waitEnd(c).State, api.UpgradeDone)
+	c.WaitCurrent()
+
+	c.WriteSeed("next", "role: worker\ncontrolPlanes: 1\nkernelArgs: [pcie_aspm=off]")
+	c.Exec(lab.Client, "nodeinit", "apply", "--yes", "--seed", filepath.Join(c.Lab.SeedDir(), "next"), "--machine", vm)
+	labtest.Contains(t, "the kernel's arguments", sh(c, vm, "cat /proc/cmdline"), " pcie_aspm=off ")
+	labtest.Equal(t, "the slots booted", slotsBooted((&console{path: c.Machine(vm).Console}).news(t)), "abb")
 }

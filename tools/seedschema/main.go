@@ -140,7 +140,7 @@ func loosen(object *schema, prefix string, manual map[string]string) error {
 		switch key {
 		case "backup", "loadBalancer", "proxy":
 			errs = append(errs, loosen(value, "", manual))
-		case "s3", "oidc", "ingress", "acme":
+		case "s3", "oidc", "ingress", "acme", "install":
 			errs = append(errs, loosen(value, key+".", manual))
 		case "charts":
 			errs = append(errs, loosen(value.Items, key+".", manual))
@@ -171,7 +171,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md", "charts.md"} {
+	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md", "charts.md", "installing.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

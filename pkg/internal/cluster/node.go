@@ -31,6 +31,7 @@ const (
 	MetricsAPIPort    = 9749
 	MetricsServerPort = 9750 // loopback only
 	ChallengePort     = 9754 // the leader, while it answers an ACME challenge
+	NetbootPort       = 9755 // the leader, with netboot
 	IngressPort       = 9600 // and the next 63, two for each address of the ingress proxy
 	MirrorPort        = 9800 // and the next 199, one for each mirrored volume
 )

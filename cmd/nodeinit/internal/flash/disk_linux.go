@@ -26,9 +26,6 @@ func inspectDisk(path string) (drive, error) {
 	if attribute(sys, "partition") != "" {
 		return drive{}, fmt.Errorf("%s is a partition: name the whole disk, /dev/%s", path, filepath.Base(filepath.Dir(sys)))
 	}
-	if size := attribute(sys, "queue/logical_block_size"); size != "" && size != "512" {
-		return drive{}, fmt.Errorf("%s has sectors of %s bytes, and the image boots only from those of 512", path, size)
-	}
 	d := sysfsDrive(sys)
 	d.device = path
 	return d, nil

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	ioctlDiskGeometry  = 0x70000
 	ioctlDiskLength    = 0x7405c
 	ioctlVolumeExtents = 0x560000
 	ioctlQueryProperty = 0x2d1400
@@ -32,7 +33,9 @@ func inspectDisk(path string) (drive, error) {
 		return drive{}, err
 	}
 	descriptor, _ := control(windows.Handle(disk.Fd()), ioctlQueryProperty) // Without one, it counts as fixed.
+	geometry, _ := control(windows.Handle(disk.Fd()), ioctlDiskGeometry)
 	d := descriptorDrive(descriptor)
+	d.sectorSize = geometrySectorSize(geometry)
 	d.device, d.size = path, int64(binary.LittleEndian.Uint64(length))
 	return d, nil
 }

@@ -2,6 +2,7 @@ package flash
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
@@ -75,5 +76,21 @@ func TestAnyBytesOfARawDeviceAreRead(t *testing.T) {
 	got, err := io.ReadAll(io.NewSectionReader(wholeSectors{device, size}, 7, size))
 	if err != nil || !bytes.Equal(got, device[7:]) {
 		t.Errorf("read %d bytes: %v", len(got), err)
+	}
+}
+
+func TestEachSystemTellsTheSizeOfASector(t *testing.T) {
+	sys := t.TempDir()
+	if err := errors.Join(os.Mkdir(filepath.Join(sys, "queue"), 0o700), os.WriteFile(filepath.Join(sys, "queue/logical_block_size"), []byte("4096\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for system, got := range map[string]int{
+		"Linux":   sysfsDrive(sys).sectorSize,
+		"macOS":   diskutilDrive([]byte("   Disk Size:  8.0 GB (8000000000 Bytes) (exactly 15625000 512-Byte-Units)\n   Device Block Size:         4096 Bytes\n")).sectorSize,
+		"Windows": geometrySectorSize(binary.LittleEndian.AppendUint32(make([]byte, 20), 4096)),
+	} {
+		if got != 4096 {
+			t.Errorf("on %s it has %d bytes", system, got)
+		}
 	}
 }

@@ -62,6 +62,9 @@ func openDiskTarget(path string, needed int64, allowFixed bool) (*Target, error)
 	if err != nil {
 		return nil, err
 	}
+	if d.sectorSize != 0 && d.sectorSize != sectorSize {
+		return nil, fmt.Errorf("%s has sectors of %d bytes, and the image boots only from those of 512", path, d.sectorSize)
+	}
 	if d.size < needed {
 		return nil, fmt.Errorf("%s has %s, and the image needs %s: use a card of 8 GB or more", path, humanize.IBytes(uint64(d.size)), humanize.IBytes(uint64(needed)))
 	}

@@ -34,21 +34,19 @@ type medium struct{ *os.File }
 // Write puts the image with the seed on the target, and reads all of it back.
 // A file appears or is replaced only once that has succeeded.
 func Write(ctx context.Context, image *Image, files seed.Files, target *Target, report Progress) error {
+	return write(ctx, image, files.WriteToImage, target, report)
+}
+
+func write(ctx context.Context, image *Image, addSeed func(*os.File) error, target *Target, report Progress) error {
 	// The seed is added to a copy of the head. A disk could take only whole sectors, and a desktop would mount it half-way.
-	head, err := os.CreateTemp("", "nodeinit-flash-")
+	size := min(headSize, image.Size)
+	report("unpacking the first partition", 0, 0)
+	head, remove, err := unpack(ctx, image, size, func(int64) {})
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = head.Close(), os.Remove(head.Name()) }()
-	size := min(headSize, image.Size)
-	report("unpacking the first partition", 0, 0)
-	if _, err := (copier{ctx, medium{head}, true}).copy(image.raw, 0, size, func(int64) {}); err != nil {
-		return err
-	}
-	if err := head.Truncate(size); err != nil {
-		return err
-	}
-	if err := files.WriteToImage(head); err != nil {
+	defer remove()
+	if err := addSeed(head); err != nil {
 		return fmt.Errorf("cannot add the seed: %w", err)
 	}
 	content := io.MultiReader(io.NewSectionReader(head, 0, size), image.raw)
@@ -61,6 +59,23 @@ func Write(ctx context.Context, image *Image, files seed.Files, target *Target, 
 		}
 		return copier{ctx, medium{file}, true}.fill(content, image.Size, report)
 	})
+}
+
+// unpack copies the start of the image to a temporary file.
+func unpack(ctx context.Context, image *Image, size int64, report func(int64)) (_ *os.File, remove func(), _ error) {
+	file, err := os.CreateTemp("", "nodeinit-flash-")
+	if err != nil {
+		return nil, nil, err
+	}
+	remove = func() { _, _ = file.Close(), os.Remove(file.Name()) }
+	if _, err = (copier{ctx, medium{file}, true}).copy(image.raw, 0, size, report); err == nil {
+		err = file.Truncate(size)
+	}
+	if err != nil {
+		remove()
+		return nil, nil, err
+	}
+	return file, remove, nil
 }
 
 type copier struct {

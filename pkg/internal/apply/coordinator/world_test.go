@@ -32,6 +32,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/slots"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
@@ -69,6 +70,7 @@ type machine struct {
 	heard   wire.Report
 	heardAt time.Time
 	boots   int
+	args    slots.KernelArgs
 	setup   *health.Reporter
 }
 
@@ -172,13 +174,14 @@ func (m *machine) switchOn() {
 	var boot string
 	w.locked(func() {
 		m.boots++
+		m.args.Stage = map[slots.ArgsStage]slots.ArgsStage{slots.ArgsStaged: slots.ArgsRunning, slots.ArgsRunning: slots.ArgsFailed}[m.args.Stage]
 		boot, m.setup = fmt.Sprint(m.boots), board.Reporter()
 	})
 	m.assignment.Set(wire.Assignment{})
 	m.contact.Set(wire.Contact{})
 	m.self.Set(wire.Report{ID: cluster.NodeID(m.name), Boot: boot, Ready: true})
 	f := &follower.Follower{
-		File: follower.File(datadir.Home(m.dir)), Boot: boot, Machine: m, Units: m, Board: board,
+		File: follower.File(datadir.Home(m.dir)), Boot: boot, Machine: m, Units: m, Loader: m, Board: board,
 		Self: &m.self, Assignment: &m.assignment, Contact: &m.contact, Reached: new(watch.Value[bool]),
 		SetStatus: func(status wire.ConfigStatus) { m.self.Update(func(r *wire.Report) { r.Config = status }) },
 	}
@@ -400,4 +403,12 @@ func (w *world) expectAll(get func(*seed.Seed) any, want string) {
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	os.Exit(m.Run())
+}
+
+func (m *machine) EditArgs(edit func(slots.KernelArgs) slots.KernelArgs) (args slots.KernelArgs, _ error) {
+	m.w.locked(func() {
+		m.args = edit(m.args)
+		args = m.args
+	})
+	return args, nil
 }

@@ -73,6 +73,7 @@ type Follower struct {
 	Boot       string
 	Machine    Machine
 	Units      UnitManager
+	Loader     Loader
 	Self       watch.View[wire.Report]
 	Assignment watch.View[wire.Assignment]
 	Contact    watch.View[wire.Contact]
@@ -90,6 +91,7 @@ type Follower struct {
 	next    *candidate
 	trial   *trialClock
 	offered time.Time
+	args    argsState
 	// trouble is why the leader could not be asked, since troubledAt.
 	trouble    error
 	troubledAt time.Time
@@ -124,6 +126,7 @@ func (f *Follower) Wake(card *seed.Seed, inCluster bool) (_ *seed.Seed, err erro
 		}
 	}
 	f.card, f.stored = card, before.wake(f.cardValues, inCluster, f.Boot)
+	f.wakeArgs()
 	if f.running, err = f.stored.running(f.Boot).Seed(card); err != nil {
 		return nil, fmt.Errorf("%s: %w", f.File.Path, err)
 	}
@@ -167,6 +170,7 @@ func (f *Follower) Run(ctx context.Context) error {
 		default:
 			f.note(nil) // Other parts say why there is no leader.
 		}
+		f.keepArgs()
 		if f.stored.onTrial(f.Boot) || f.stored.RebootFrom == f.Boot && pause == time.Minute {
 			pause = trialPoll
 		} else if pause == time.Minute && f.stored.Good.Digest != order.Digest && order.Digest != "" && f.next == nil && !f.stored.Refused.Answers(order) {

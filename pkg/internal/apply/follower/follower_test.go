@@ -87,7 +87,7 @@ func TestACardThatLosesTheFullTokenLosesWhatCameWithIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	worker, _, deriveErr := full.Derive(seed.ForWorkers)
-	f := Follower{File: File(datadir.Home(t.TempDir())), Boot: "b", Machine: hidesNothing{}, SetStatus: func(wire.ConfigStatus) {}}
+	f := Follower{File: File(datadir.Home(t.TempDir())), Boot: "b", Machine: hidesNothing{}, Loader: new(grub), SetStatus: func(wire.ConfigStatus) {}}
 	stored, _ := storedFor(full, true)
 	stored.Good.Values = keys.Values{"zone": []byte(`"kept"`), keys.Files: []byte(`[{"path": "/etc/a", "content": "password: a-secret"}]`)}
 	if err := errors.Join(deriveErr, f.File.Save(stored)); err != nil {

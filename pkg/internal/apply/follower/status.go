@@ -43,6 +43,12 @@ func (f *Follower) condition(order wire.ConfigOrder) health.Condition {
 			Cause:  "this node went back from the cluster's configuration, because " + f.stored.Refused.Cause,
 			Remedy: "It runs with its last good one. Give it values that suit it with `nodeinit apply --machine`, or run `nodeinit config undo`.",
 		}
+	case f.args.failure != "":
+		return health.Condition{
+			Code:   health.ConfigFailed,
+			Cause:  "this node runs without its kernelArgs, because " + f.args.failure,
+			Remedy: "Correct them in its seed, or with `nodeinit apply --machine`.",
+		}
 	case f.trouble != nil && time.Since(f.troubledAt) > 30*time.Second:
 		return health.Condition{
 			Code:   health.ConfigFailed,

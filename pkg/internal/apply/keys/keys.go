@@ -29,6 +29,8 @@ const (
 	Charts          = "charts"
 	Ingress         = "ingress"
 	OIDC            = "oidc"
+	Netboot         = "netboot"
+	KernelArgs      = "kernelArgs"
 	Role            = "role"
 	Taints          = "taints"
 	Peers           = "peers"
@@ -70,7 +72,7 @@ func (k Key) InBlock() bool {
 
 // IsSetting reports whether the key is one of cluster.Settings, which nodes take from their assignments.
 func (k Key) IsSetting() bool {
-	return k.Scope == config.Cluster && k.Name != Backup && k.Name != Manifests && k.Name != Charts && k.Name != OIDC
+	return k.Scope == config.Cluster && !slices.Contains([]string{Backup, Manifests, Charts, OIDC, Netboot}, k.Name)
 }
 
 // Reaches reports whether a machine with the full token, or with a worker token, gets the cluster's value.

@@ -83,7 +83,15 @@ func (m Machine) load(d *bootDisk) (loaded Loaded, err error) {
 	if loaded.Devices[efi], err = d.attach(d.own, efi); err != nil {
 		return loaded, err
 	}
-	env, err := slots.EditEnv(loaded.Devices[efi], func(env *slots.Env) { loaded.Slot = takeTry(env) })
+	env, err := slots.EditEnv(loaded.Devices[efi], func(env *slots.Env) {
+		loaded.Slot = takeTry(env)
+		// A container has the host's kernel, and so boots with any arguments.
+		if env.Args.Stage == slots.ArgsStaged {
+			env.Args.Stage = slots.ArgsRunning
+		} else if env.Args.Stage == slots.ArgsRunning {
+			env.Args.Stage = slots.ArgsFailed
+		}
+	})
 	if err != nil {
 		return loaded, err
 	}

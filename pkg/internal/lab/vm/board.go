@@ -19,8 +19,8 @@ type board struct {
 	emulatorOptions string
 	seedDevice      string
 	// firmware lists where distributions keep the UEFI firmware.
-	firmware        []firmware
-	firmwarePackage string
+	firmware, secureFirmware []firmware
+	firmwarePackage          string
 }
 
 type firmware struct{ code, vars string }
@@ -28,18 +28,20 @@ type firmware struct{ code, vars string }
 var boards = map[string]board{
 	"amd64": {
 		program: proc.Program{Name: "qemu-system-x86_64", DebianPackage: "qemu-system-x86"},
-		machine: "q35", memory: "2G", emulatedCPU: "qemu64", seedDevice: "ide-cd",
+		machine: "q35", memory: "2G", emulatedCPU: "qemu64", seedDevice: "ide-cd,bus=ide.0",
 		firmware: []firmware{
 			{"/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"},
 			{"/usr/share/OVMF/OVMF_CODE.fd", "/usr/share/OVMF/OVMF_VARS.fd"},
 			{"/usr/share/edk2/x64/OVMF_CODE.4m.fd", "/usr/share/edk2/x64/OVMF_VARS.4m.fd"},
 		},
+		secureFirmware:  []firmware{{"/usr/share/OVMF/OVMF_CODE_4M.secboot.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"}},
 		firmwarePackage: "ovmf",
 	},
 	"arm64": {
 		program: proc.Program{Name: "qemu-system-aarch64", DebianPackage: "qemu-system-arm"},
 		machine: "virt", memory: "2G", emulatedCPU: "cortex-a72", seedDevice: "virtio-blk-pci",
 		firmware:        []firmware{{"/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"}},
+		secureFirmware:  []firmware{{"/usr/share/AAVMF/AAVMF_CODE.ms.fd", "/usr/share/AAVMF/AAVMF_VARS.ms.fd"}},
 		firmwarePackage: "qemu-efi-aarch64",
 	},
 	"arm": {
@@ -52,7 +54,10 @@ var boards = map[string]board{
 	},
 }
 
-func (b board) findFirmware() (firmware, error) {
+func (b board) findFirmware(secure bool) (firmware, error) {
+	if secure {
+		b.firmware = b.secureFirmware
+	}
 	for _, candidate := range b.firmware {
 		if _, err := os.Stat(candidate.code); err == nil {
 			return candidate, nil

@@ -45,7 +45,9 @@ type Machine struct {
 	// Seed is a folder. If it is empty, the machine has no seed.
 	Seed string
 	Arch string
-	UEFI bool
+	// SecureBoot is UEFI with Microsoft's keys.
+	UEFI, SecureBoot bool
+	Hardware         Hardware
 	// Memory is in bytes. It is the board's if zero.
 	Memory int64
 	// Clock is what the hardware clock shows at power-on, unless it is zero.
@@ -61,9 +63,9 @@ func (m Machine) qemu() proc.Record       { return proc.Record(m.path("qemu.pid"
 
 // Check names what the host lacks to run the machine.
 func (m Machine) Check() error {
-	err := proc.Require(boards[m.Arch].program, qemuImg, genisoimage)
+	err := errors.Join(proc.Require(boards[m.Arch].program, qemuImg, genisoimage), m.Hardware.check())
 	if m.UEFI {
-		_, firmwareErr := boards[m.Arch].findFirmware()
+		_, firmwareErr := boards[m.Arch].findFirmware(m.SecureBoot)
 		err = errors.Join(err, firmwareErr)
 	}
 	return err
@@ -75,7 +77,11 @@ func (m Machine) Flash(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return qemuImg.Run(ctx, "create", "-q", "-f", "qcow2", "-F", "raw", "-b", m.Image, m.Disk, strconv.FormatInt(image.Size()+m.DiskSize, 10))
+	args := []string{"create", "-q", "-f", "qcow2"}
+	if !m.Hardware.Blank {
+		args = append(args, "-F", "raw", "-b", m.Image)
+	}
+	return qemuImg.Run(ctx, append(args, m.Disk, strconv.FormatInt(image.Size()+m.DiskSize, 10))...)
 }
 
 // Running reports whether the machine has power.
@@ -119,15 +125,11 @@ func (m Machine) arguments(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	args := append(board.arguments(accelerator), "-name", m.Port.Name, "-serial", "stdio",
-		"-qmp", "unix:"+monitorSocket+",server=on,wait=off",
-		"-drive", "if=none,id=disk,format=qcow2,discard=unmap,file="+filepath.Base(m.Disk),
-		"-device", "virtio-blk-pci,drive=disk,bootindex=0",
-		"-netdev", "tap,id=lan,fd=3", "-device", "virtio-net-pci,netdev=lan,romfile=,mac="+m.Port.MAC,
-		"-device", "virtio-rng-pci")
+		"-qmp", "unix:"+monitorSocket+",server=on,wait=off")
 	if !m.Clock.IsZero() {
 		args = append(args, "-rtc", "base="+m.Clock.Format("2006-01-02T15:04:05"))
 	}
-	for _, more := range []func(context.Context) ([]string, error){m.firmwareArguments, m.seedArguments, m.diskArguments, m.channelArguments} {
+	for _, more := range []func(context.Context) ([]string, error){m.firmwareArguments, m.channelArguments, m.hardwareArguments, m.seedArguments, m.diskArguments} {
 		extra, err := more(ctx)
 		if err != nil {
 			return nil, err
@@ -141,7 +143,7 @@ func (m Machine) firmwareArguments(context.Context) ([]string, error) {
 	if !m.UEFI {
 		return nil, nil
 	}
-	firmware, err := boards[m.Arch].findFirmware()
+	firmware, err := boards[m.Arch].findFirmware(m.SecureBoot)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +157,11 @@ func (m Machine) firmwareArguments(context.Context) ([]string, error) {
 			return nil, err
 		}
 	}
-	return []string{"-drive", "if=pflash,format=raw,readonly=on,file=" + firmware.code, "-drive", "if=pflash,format=raw,file=" + firmwareVars}, nil
+	args := []string{"-drive", "if=pflash,format=raw,readonly=on,file=" + firmware.code, "-drive", "if=pflash,format=raw,file=" + firmwareVars}
+	if m.SecureBoot && m.Arch == "amd64" {
+		args = append(args, "-machine", "smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on")
+	}
+	return args, nil
 }
 
 func (m Machine) seedArguments(ctx context.Context) ([]string, error) {

@@ -112,10 +112,7 @@ func (h Home) Wake(hardware cluster.Hardware) (Memory, error) {
 			return m, nil
 		}
 		// A blank disk has nothing to keep, and its copies must not share a pledge.
-		if err := h.BecomeNewNode(); err != nil {
-			return m, err
-		}
-		m = Memory{Founding: founding.Record{KnownMember: m.Founding.KnownMember}}
+		return m, cmp.Or(h.BecomeNewNode(), ErrCopied)
 	}
 	if m.Identity.Key == nil {
 		if _, m.Identity.Key, err = ed25519.GenerateKey(nil); err != nil {
@@ -128,9 +125,13 @@ func (h Home) Wake(hardware cluster.Hardware) (Memory, error) {
 	return m, h.IdentityFile().Save(m.Identity)
 }
 
+// ErrCopied is for a disk that has become a new node's.
+var ErrCopied = errors.New("this disk has run in another machine, so this one reboots with an identity of its own")
+
 // BecomeNewNode has the machine join its cluster anew. What it was is set aside, not deleted.
+// The next boot makes another machine ID and SSH host key, since the disk's original has these.
 func (h Home) BecomeNewNode() error {
-	if err := h.rememberCluster(); err != nil {
+	if err := errors.Join(h.rememberCluster(), removeAll(filepath.Join(string(h), "machine-id")), removeAll(filepath.Join(string(h), "../ssh"))); err != nil {
 		return err
 	}
 	return state.SetAside(h.NodeDir())

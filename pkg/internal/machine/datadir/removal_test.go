@@ -40,8 +40,7 @@ func TestAMachineThatHasKnownAClusterFoundsNone(t *testing.T) {
 		must(t, test.forget(home))
 		// The second is another board, which starts a blank disk over once more.
 		for _, mac := range []string{"a", "b"} {
-			memory, err := home.Wake(board(mac))
-			must(t, err)
+			memory := wakeAndReboot(t, home, board(mac))
 			self := founding.Statement{ID: memory.Identity.ID(), InitialNodes: 1, Record: memory.Founding}
 			self.Fitness.Role = "auto"
 			got := founding.Next(founding.View{Self: self, Listening: time.Hour})

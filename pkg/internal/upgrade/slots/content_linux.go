@@ -91,6 +91,17 @@ func (d Disk) Copy(slot Slot, to io.Writer) error {
 	})
 }
 
+// ReadPart has read go through one part of the running slot's bundle.
+func (d Disk) ReadPart(part int, read func(*io.SectionReader) error) error {
+	return d.with(d.Running, os.O_RDONLY, func(p partitions) error {
+		label, err := p.label()
+		if err != nil {
+			return err
+		}
+		return read(io.NewSectionReader(p.files[part], 0, label.Parts[part].Size))
+	})
+}
+
 // VerifyIdle fails unless the idle slot holds the label's content. An error from progress ends it.
 func (d Disk) VerifyIdle(label bundle.Label, progress func(done int64) error) error {
 	return d.with(d.Idle, os.O_RDONLY, func(p partitions) error { return p.verify(label, progress) })

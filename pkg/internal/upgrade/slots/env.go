@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/filesystem/fat12"
@@ -28,6 +29,7 @@ type Env struct {
 	// Trial is the slot that is not confirmed, if any, and TrialSeconds how long it has to get healthy.
 	Trial        Slot
 	TrialSeconds int
+	Args         KernelArgs
 	// others are the lines that this release does not know.
 	others []string
 }
@@ -48,6 +50,12 @@ func parseEnv(sector []byte) Env {
 			env.Trial = Slot(value)
 		case name == "trial_seconds":
 			env.TrialSeconds = number
+		case name == "kernel_args":
+			env.Args.Good = value
+		case name == "trial_args":
+			env.Args.Trial = value
+		case name == "args_trial":
+			env.Args.Stage = ArgsStage(value)
 		case counts:
 			env.Tries[Slot(slot)] = number
 		default:
@@ -65,6 +73,12 @@ func (e Env) sector() ([]byte, error) {
 	if e.Trial != "" {
 		lines = append(lines, "trial="+string(e.Trial), fmt.Sprint("trial_seconds=", e.TrialSeconds))
 	}
+	if e.Args.Good != "" {
+		lines = append(lines, "kernel_args="+e.Args.Good)
+	}
+	if e.Args.Stage != "" {
+		lines = append(lines, "trial_args="+e.Args.Trial, "args_trial="+string(e.Args.Stage))
+	}
 	text := envHeader + strings.Join(lines, "\n") + "\n"
 	if len(text) >= sectorSize {
 		return nil, errors.New("grubenv has too many variables")
@@ -72,9 +86,14 @@ func (e Env) sector() ([]byte, error) {
 	return []byte(text + strings.Repeat("#", sectorSize-len(text))), nil
 }
 
+// editing keeps an upgrade and a change of the arguments from undoing each other.
+var editing sync.Mutex
+
 // EditEnv changes grubenv on an EFI partition, and returns the result. Like GRUB, it
 // overwrites the file's sector and mounts nothing, so a power cut cannot break the file system.
 func EditEnv(partition string, edit func(*Env)) (Env, error) {
+	editing.Lock()
+	defer editing.Unlock()
 	device, err := os.OpenFile(partition, os.O_RDWR, 0)
 	if err != nil {
 		return Env{}, err

@@ -1,0 +1,57 @@
+package netboot
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+	"github.com/insomniacslk/dhcp/iana"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+)
+
+const pxeClient = "PXEClient"
+
+func httpAddress(own netip.Addr) string { return netip.AddrPortFrom(own, cluster.NetbootPort).String() }
+
+// bootFile returns what a client starts with. It is empty for one that has no image, or that is not booting.
+func bootFile(request *dhcpv4.DHCPv4, own netip.Addr) (arch, file string) {
+	kinds := request.ClientArch()
+	// A relayed client is on another LAN.
+	if request.OpCode != dhcpv4.OpcodeBootRequest || !strings.HasPrefix(request.ClassIdentifier(), pxeClient) || len(kinds) == 0 || len(request.ClientHWAddr) != 6 || !request.GatewayIPAddr.IsUnspecified() {
+		return "", ""
+	}
+	switch kinds[0] {
+	case iana.EFI_X86_64, iana.EFI_BC:
+		return "amd64", "shimx64.efi"
+	case iana.EFI_ARM64:
+		return "arm64", "shimaa64.efi"
+	case iana.INTEL_X86PC:
+		if slices.Contains(request.UserClass(), "iPXE") {
+			return "amd64", "http://" + httpAddress(own) + "/amd64/script/" + request.ClientHWAddr.String() + "/ipxe"
+		}
+		if isPi(request.Options.Get(dhcpv4.OptionClientMachineIdentifier)) {
+			return "", ""
+		}
+		return "amd64", "undionly.kpxe"
+	default:
+		return "", ""
+	}
+}
+
+// isPi tells one from the PC that it claims to be. After a byte for the type, its ID starts with "RPi" in either order of bytes.
+func isPi(id []byte) bool {
+	return len(id) > 4 && (string(id[1:4]) == "RPi" || string(id[2:5]) == "iPR")
+}
+
+// proxyReply names a file and its server, and no address for the client: that is left to the LAN's DHCP server.
+func proxyReply(request *dhcpv4.DHCPv4, kind dhcpv4.MessageType, own netip.Addr, file string) (*dhcpv4.DHCPv4, error) {
+	server := net.IP(own.AsSlice())
+	return dhcpv4.NewReplyFromRequest(request,
+		dhcpv4.WithMessageType(kind), dhcpv4.WithServerIP(server), dhcpv4.WithClientIP(request.ClientIPAddr),
+		dhcpv4.WithOption(dhcpv4.OptServerIdentifier(server)), dhcpv4.WithOption(dhcpv4.OptClassIdentifier(pxeClient)),
+		dhcpv4.WithOptionCopied(request, dhcpv4.OptionClientMachineIdentifier),
+		func(reply *dhcpv4.DHCPv4) { reply.BootFileName = file })
+}
