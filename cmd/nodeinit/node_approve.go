@@ -3,9 +3,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -26,8 +24,8 @@ func newNodeApproveCommand() *cobra.Command {
 		Short: "Let a machine that boots from the network install and join",
 		Long: `Give a seed to a machine that boots from the network. It then installs the
 cluster's version on its blank disk, and joins. The cluster needs netboot: true.
-A MAC address that is not listed yet is approved for the next hour.`,
-		Example: "  nodeinit node approve new-3fa9c2e01b --seed ./home --hostname pc-4",
+A MAC address can be approved before the machine is switched on.`,
+		Example: "  nodeinit node approve new-1a2b3c --seed ./home --hostname pc-4",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, err := newcomerSeed(where.seed, worker, hostname)
@@ -46,19 +44,7 @@ A MAC address that is not listed yet is approved for the next hour.`,
 			if err != nil {
 				return err
 			}
-			if approved.Name == "" {
-				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s gets its seed if it boots from the network within an hour, and the leader stays the same.\n", approved.MAC)
-				return err
-			}
-			err = c.await(cmd, func(status api.Status) string {
-				if slices.ContainsFunc(status.Newcomers, func(n api.Newcomer) bool { return n.Name == approved.Name && n.State == api.NewcomerInstalling }) {
-					return ""
-				}
-				return approved.Name + " to fetch its seed"
-			})
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s has its seed. `nodeinit status --watch` shows it install and join.\n", approved.Name)
-			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s (%s) is approved for an hour. If it has stopped trying to boot from the network, reset it.\n`nodeinit status --watch` shows it install and join.\n", approved.Name, approved.MAC)
 			return err
 		},
 	}
@@ -94,14 +80,14 @@ func formatNewcomers(all []api.Newcomer) string {
 	}
 	var text, notes strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "\nFROM THE NETWORK\tMAC\tSTATE\tMODEL") // A Builder never fails.
+	_, _ = fmt.Fprintln(table, "\nFROM THE NETWORK\tMAC\tSTATE\tARCH") // A Builder never fails.
 	for _, n := range all {
-		_, _ = fmt.Fprintln(table, strings.Join([]string{cmp.Or(n.Name, "-"), n.MAC, string(n.State), oneLine(n.Model)}, "\t"))
-		if n.State == api.NewcomerWaiting {
-			n.Note = "If it is yours, run `nodeinit node approve " + n.Name + "`."
+		_, _ = fmt.Fprintln(table, strings.Join([]string{n.Name, n.MAC, string(n.State), n.Arch}, "\t"))
+		if n.State == api.NewcomerWaiting && n.Note == "" {
+			n.Note = "To install on it, run `nodeinit node approve " + n.Name + "`."
 		}
 		if n.Note != "" {
-			fmt.Fprintf(&notes, "%s: %s\n", cmp.Or(n.Name, n.MAC), oneLine(n.Note))
+			fmt.Fprintf(&notes, "%s: %s\n", n.Name, oneLine(n.Note))
 		}
 	}
 	_ = table.Flush()

@@ -10,13 +10,12 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/seed"
 )
 
-// Newcomer is a machine that boots from the network. All but its state is its own word.
+// Newcomer is a machine that has tried to boot from the network.
 type Newcomer struct {
-	// Name is empty until its installer runs.
-	Name  string        `json:"name,omitempty"`
+	// Name is made of the end of its MAC address.
+	Name  string        `json:"name"`
 	MAC   string        `json:"mac"`
 	Arch  string        `json:"arch,omitempty"`
-	Model string        `json:"model,omitempty"`
 	State NewcomerState `json:"state"`
 	// Note is its installer's last message, or why it cannot boot.
 	Note string `json:"note,omitempty"`
@@ -27,9 +26,9 @@ type NewcomerState string
 
 // The states.
 const (
-	NewcomerBooting    NewcomerState = "booting"
 	NewcomerWaiting    NewcomerState = "waiting"
 	NewcomerApproved   NewcomerState = "approved"
+	NewcomerBooting    NewcomerState = "booting"
 	NewcomerInstalling NewcomerState = "installing"
 )
 

@@ -51,9 +51,9 @@ type Hardware struct {
 	Blank bool `json:"blank,omitempty"`
 	// Installer is a file that is booted before the disk: as a CD if it ends in .iso, and else as a USB stick.
 	Installer string `json:"installer,omitempty"`
-	// Netboot tries the network before the disk.
-	Netboot  bool `json:"netboot,omitempty"`
-	Watchdog bool `json:"watchdog,omitempty"`
+	// Netboot puts the network "first" or "last" in the boot order.
+	Netboot  string `json:"netboot,omitempty"`
+	Watchdog bool   `json:"watchdog,omitempty"`
 	// GuestAgent puts the socket agent.sock beside the disk, for QEMU's agent.
 	GuestAgent bool `json:"guestAgent,omitempty"`
 }

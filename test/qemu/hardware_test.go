@@ -42,9 +42,11 @@ func TestTheDiskBootsFromEachBus(t *testing.T) {
 		{"scsi", "bios", "virtio_scsi", "pcnet", "pcnet32"},
 	} {
 		t.Run(machine.bus, func(t *testing.T) {
+			t.Parallel()
 			c := cluster.With(t)
-			vm := c.Add("qemu:amd64:"+machine.firmware, labtest.Hardware(lab.Hardware{Bus: machine.bus, Card: machine.card}), labtest.DiskSize(4<<30))[0]
+			vm := c.Add("qemu:amd64:"+machine.firmware, labtest.Hardware(lab.Hardware{Bus: machine.bus, Card: machine.card}), labtest.DiskSize(4<<30), labtest.NoWait())[0]
 			defer c.Off(vm)
+			waitJoined(c, vm)
 			labtest.Contains(t, "the disk's drivers", c.Exec(vm, "udevadm", "info", "--attribute-walk", "/run/nodeinit-disk/data"), `DRIVERS=="`+machine.diskDriver+`"`)
 			expect(t, c, vm, machine.cardDriver, "basename $(readlink /sys/class/net/en*/device/driver)")
 			expect(t, c, vm, "", "systemctl --failed --plain --no-legend")

@@ -5,6 +5,7 @@ package qemu
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +45,7 @@ func TestTheInstaller(t *testing.T) {
 	}
 
 	t.Run("a stick fills the blank disk, and spares a used one", func(t *testing.T) {
+		t.Parallel()
 		c := cluster.With(t)
 		stick := makeInstaller(t, c, "stick.raw", "stick", "")
 		vm := add(c, "secure", lab.Hardware{Bus: "nvme", Installer: stick})
@@ -62,6 +64,7 @@ func TestTheInstaller(t *testing.T) {
 	})
 
 	t.Run("a CD overwrites a used disk only on a person's word", func(t *testing.T) {
+		t.Parallel()
 		c := cluster.With(t)
 		vm := add(c, "bios", lab.Hardware{Installer: makeInstaller(t, c, "cd.iso", "asked", "")})
 		host(t, "qemu-io", "-c", "write -P 7 1M 1M", c.Machine(vm).Disk)
@@ -78,6 +81,7 @@ func TestTheInstaller(t *testing.T) {
 	})
 
 	t.Run("a CD overwrites the disk that the seed names, also after a power cut", func(t *testing.T) {
+		t.Parallel()
 		c := cluster.With(t)
 		vm := add(c, "secure", lab.Hardware{Installer: makeInstaller(t, c, "cd.iso", "named", "install: {disk: {serial: old}, erase: true}")})
 		old, _ := addUsedDisk(t, c, vm, "old")
@@ -96,8 +100,9 @@ func TestNetworkBoot(t *testing.T) {
 	cluster := upWithOneVoter(t, labtest.Set("netboot=true"))
 	for _, firmware := range []string{"secure", "bios"} {
 		t.Run("a blank machine with "+firmware, func(t *testing.T) {
+			t.Parallel()
 			c := cluster.With(t)
-			vm := c.Add("qemu:amd64:"+firmware, labtest.Hardware(lab.Hardware{Blank: true, Netboot: true}), labtest.NoSeed())[0]
+			vm := c.Add("qemu:amd64:"+firmware, labtest.Hardware(lab.Hardware{Blank: true, Netboot: "last"}), labtest.NoSeed())[0]
 			defer c.Off(vm)
 			var waiting api.Newcomer
 			c.WaitStatus("it waits", func(status api.Status) error {
@@ -109,8 +114,10 @@ func TestNetworkBoot(t *testing.T) {
 				return labtest.Same(waiting.State, api.NewcomerWaiting)
 			})
 			labtest.Contains(t, "the status", c.Nodeinit("status"), "nodeinit node approve "+waiting.Name)
-			labtest.Contains(t, "its screen", consoleOf(t, c, vm), "This machine is "+waiting.Name)
-			expect(t, c, vm, "0", "awk '{print $5}' /sys/block/vda/stat")
+			labtest.Equal(t, "its disk", strings.Contains(output(t, "qemu-img", "map", "--force-share", "--output=json", c.Machine(vm).Disk), `"data": true`), false)
+			if _, err := c.TryExec(lab.Client, "curl", "--fail", "http://"+c.Machine("n1").Address.String()+":9755/label"); err == nil {
+				t.Error("a host that is not approved gets a file")
+			}
 
 			by := map[string]string{"secure": waiting.Name, "bios": waiting.MAC}[firmware]
 			c.Nodeinit("node", "approve", by, "--hostname", firmware)
@@ -120,16 +127,18 @@ func TestNetworkBoot(t *testing.T) {
 		})
 	}
 
-	t.Run("a machine with another system boots that", func(t *testing.T) {
+	t.Run("a machine that tries the network first boots its own system", func(t *testing.T) {
+		t.Parallel()
 		c := cluster.With(t)
-		other := filepath.Join(t.TempDir(), "other.raw")
-		host(t, "sh", "-ec", `cp --sparse=always "$0" "$1"; mdel -i "$1@@$(sfdisk -lo Start,Name "$1" | awk '/ efi$/ {print $1}')S" ::grub/installer.cfg`, labtest.Need(t, "NODEINIT_IMAGE"), other)
-		vm := c.Add("qemu:amd64:uefi", labtest.Hardware(lab.Hardware{Netboot: true}), labtest.Image(other), labtest.NoSeed())[0]
+		vm := c.Add("qemu", labtest.Hardware(lab.Hardware{Netboot: "first"}), labtest.NoSeed())[0]
 		defer c.Off(vm)
-		c.WaitConsole(vm, "booting slot a")
-		labtest.Contains(t, "the console", consoleOf(t, c, vm), "this machine has another system")
-		if status := c.Nodeinit("status"); strings.Contains(status, c.Machine(vm).MAC) {
-			t.Errorf("it is listed:\n%s", status)
+		listed := func(want bool) func(api.Status) error {
+			return func(status api.Status) error {
+				return labtest.Same(slices.ContainsFunc(status.Newcomers, func(n api.Newcomer) bool { return n.MAC == c.Machine(vm).MAC }), want)
+			}
 		}
+		c.WaitStatus("it has tried the network", listed(true))
+		c.WaitStatus("its own system has started", listed(false))
+		expect(t, c, vm, "0", "grep -c nodeinit.medium /proc/cmdline || true")
 	})
 }

@@ -3,7 +3,6 @@
 package qemu
 
 import (
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -42,7 +41,10 @@ func TestNewcomerGoesFromImageToKubectl(t *testing.T) {
 
 func host(t *testing.T, args ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-	cmd.Stderr = t.Output()
-	labtest.Must(t, cmd.Run())
+	output(t, args...)
+}
+
+func output(t *testing.T, args ...string) string {
+	t.Helper()
+	return card{t: t}.run(args...)
 }

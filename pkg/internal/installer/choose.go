@@ -64,7 +64,7 @@ func choose(disks []disk, c config.Config) (_ disk, obstacle string) {
 	}
 	blank := only(disks, func(d disk) bool {
 		forVolumes := slices.ContainsFunc(c.Disks, func(listed config.Disk) bool { return listed.Match.Fits(d.Identity()) })
-		return d.holds == "" && d.unfit() == "" && !d.Removable && !forVolumes
+		return d.holds == "" && d.unfit() == "" && !d.Removable && d.Bus != "usb" && !forVolumes
 	})
 	switch len(blank) {
 	case 0:

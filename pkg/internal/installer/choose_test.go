@@ -19,6 +19,7 @@ func TestOnlyABlankOrANamedDiskIsTakenUnasked(t *testing.T) {
 	blank, spare, windows := with("blank", "", nil), with("spare", "", nil), with("windows", "partitions", nil)
 	node := with("node", "partitions", func(d *blockdev.Device) { d.Children = []blockdev.Device{{PartLabel: "nodeinit-seed"}} })
 	stick := with("stick", "", func(d *blockdev.Device) { d.Removable = true })
+	plugged := with("plugged", "", func(d *blockdev.Device) { d.Bus = "usb" })
 	small := with("small", "", func(d *blockdev.Device) { d.Size = 1 << 30 })
 	wide := with("wide", "", func(d *blockdev.Device) { d.SectorSize = 4096 })
 	naming := func(serial string, erase bool) config.Config {
@@ -34,7 +35,7 @@ func TestOnlyABlankOrANamedDiskIsTakenUnasked(t *testing.T) {
 		{disks: []disk{blank, spare}, config: naming("spare", false), want: "spare"},
 		{disks: []disk{blank, windows}, config: naming("windows", true), want: "windows"},
 		{obstacle: "no built-in disk is blank"},
-		{disks: []disk{windows, stick}, obstacle: "no built-in disk is blank"},
+		{disks: []disk{windows, stick, plugged}, obstacle: "no built-in disk is blank"},
 		{disks: []disk{blank, spare}, obstacle: "several disks are blank"},
 		{disks: []disk{blank, windows}, config: naming("windows", false), obstacle: "erase: true"},
 		{disks: []disk{blank}, config: naming("windows", true), obstacle: "there is no disk with serial windows"},

@@ -42,8 +42,9 @@ func Run(ctx context.Context, store func(text string) error) error {
 	case fromStick:
 		i.note = func(text string) { _ = store(text) } // It may be write-protected.
 	case fromNetwork:
-		leader := newLeader(argument("server"), argument("mac"))
-		files, err := leader.awaitApproval(ctx, i.say)
+		leader := newLeader(argument("server"))
+		i.say("Asking the cluster for the seed.")
+		files, err := leader.fetchSeed(ctx)
 		if err != nil {
 			i.say(err.Error())
 			return nil //nolint:nilerr // The next boot finds the next leader.

@@ -6,11 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
-	"os"
-	"runtime"
-	"strings"
 	"time"
 
 	"golang.org/x/crypto/nacl/box"
@@ -22,7 +18,7 @@ import (
 
 const (
 	knockPeriod = 2 * time.Second
-	// lostAfter outlasts a restart of the leader's daemon, and a switch that holds a port back.
+	// lostAfter outlasts a switch that holds a port back.
 	lostAfter = 3 * time.Minute
 )
 
@@ -33,26 +29,21 @@ type leader struct {
 	private *[32]byte
 }
 
-func newLeader(server, mac string) *leader {
+func newLeader(server string) *leader {
 	public, private, _ := box.GenerateKey(rand.Reader) // That reader never fails.
-	model, _ := os.ReadFile("/sys/class/dmi/id/product_name")
 	l := &leader{url: "http://" + server + wire.PathKnock, private: private}
-	l.knock.Set(wire.Knock{MAC: mac, Key: *public, Arch: runtime.GOARCH, Model: strings.TrimSpace(string(model))})
+	l.knock.Set(wire.Knock{Key: *public})
 	return l
 }
 
-// awaitApproval returns the seed. From then on it keeps the leader told of the notes.
-func (l *leader) awaitApproval(ctx context.Context, say func(string)) (files seed.Files, _ error) {
+// fetchSeed keeps the leader told of the notes from then on.
+func (l *leader) fetchSeed(ctx context.Context) (files seed.Files, _ error) {
 	knock := l.knock.Get()
-	say(fmt.Sprintf("This machine is %s, with the MAC address %s. It writes nothing until you run:\n  nodeinit node approve %[1]s", knock.Name(), knock.MAC))
-	for heard := time.Now(); watch.Wait(ctx, knockPeriod); {
+	for began := time.Now(); watch.Wait(ctx, knockPeriod); {
 		answer, err := l.ask(ctx)
-		if err == nil {
-			heard = time.Now()
-		} else if time.Since(heard) > lostAfter {
-			return nil, fmt.Errorf("the cluster does not answer, so the machine reboots: %w", err)
-		}
-		if answer.Seed == nil {
+		if answer.Seed == nil && time.Since(began) > lostAfter {
+			return nil, errors.Join(errors.New("the cluster has given no seed, so the machine reboots; approve it again"), err)
+		} else if answer.Seed == nil {
 			continue
 		}
 		opened, sound := box.OpenAnonymous(nil, answer.Seed, &knock.Key, l.private)

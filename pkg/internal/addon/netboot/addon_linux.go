@@ -1,6 +1,6 @@
 // Package netboot has the leader answer blank machines that boot from the network, beside the LAN's own DHCP server.
 //
-// Such a machine gets the running system of a node of its architecture, starts it as an installer, and waits.
+// It only lists such a machine until that is approved. Then it gives it the running system of a node, to start as an installer.
 // Its seed comes from the operator's command, and is only ever in the leader's memory.
 package netboot
 
@@ -35,7 +35,7 @@ var Addon = addon.Addon{OnControlPlane: func(plane *addon.ControlPlane) addon.Pa
 	s := &service{plane: plane, health: plane.Board.Reporter()}
 	return addon.Parts{
 		Leader:   leader.Hooks{Duty: s.lead},
-		Describe: func(status *api.Status) { s.with(func(r *roster, _ time.Time) { status.Newcomers = r.list() }) },
+		Describe: func(status *api.Status) { s.with(func(r roster, _ time.Time) { status.Newcomers = r.list() }) },
 		Routes: map[string]http.Handler{
 			"POST " + wire.RouteApprove:            rpc.FullOnly(plane.Keys, rpc.Intake(plane.Keys, s.approve)),
 			"GET " + wire.RouteBootFile + "{name}": rpc.FullOnly(plane.Keys, http.HandlerFunc(serveOwnFile)),
@@ -49,11 +49,11 @@ type service struct {
 
 	mu sync.Mutex
 	// roster is nil unless this node leads a cluster with netboot.
-	roster *roster
+	roster roster
 }
 
 // with does nothing without a roster.
-func (s *service) with(use func(r *roster, now time.Time)) {
+func (s *service) with(use func(r roster, now time.Time)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now := time.Now(); s.roster != nil {
@@ -62,7 +62,7 @@ func (s *service) with(use func(r *roster, now time.Time)) {
 	}
 }
 
-func (s *service) setRoster(r *roster) {
+func (s *service) setRoster(r roster) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.roster = r
@@ -70,10 +70,10 @@ func (s *service) setRoster(r *roster) {
 
 func (s *service) lead(ctx context.Context, term *leader.Term) error {
 	return watch.While(ctx, s.plane.Config, func(c config.Config) bool { return c.Netboot }, func(ctx context.Context) error {
-		s.setRoster(newRoster())
+		s.setRoster(roster{})
 		defer s.setRoster(nil)
 		defer s.health.Clear()
-		place := func(link network.Link) endpoint { return endpoint{link.Name, link.Address.Addr()} }
+		place := func(link network.Link) endpoint { return endpoint{link.Name, link.Index, link.Address.Addr()} }
 		return watch.Each(ctx, s.plane.Link, place, func(ctx context.Context, at endpoint) error {
 			for at.address.IsValid() {
 				if err := (&server{service: s, term: term, endpoint: at}).run(ctx); ctx.Err() == nil {
@@ -101,6 +101,6 @@ func (s *service) approve(ctx context.Context, _ rpc.Caller, body io.Reader) (ap
 	if err = rpc.ErrNotLeader; !s.plane.Config.Get().Netboot {
 		err = rpc.BadRequest("the cluster boots no machines from the network: put `netboot: true` into the seed, and run `nodeinit apply`")
 	}
-	s.with(func(r *roster, now time.Time) { approved, err = r.approve(now, order.Machine, seed) })
+	s.with(func(r roster, now time.Time) { approved, err = r.approve(now, order.Machine, seed) })
 	return approved, err
 }

@@ -72,11 +72,11 @@ func (s *server) fetch(ctx context.Context, source, name, span string) (*http.Re
 }
 
 // relay passes on a range too, which GRUB asks for when it seeks.
-func (s *server) relay(w http.ResponseWriter, request *http.Request) {
+func (s *server) relay(w http.ResponseWriter, request *http.Request, arch, name string) {
 	var response *http.Response
-	source, err := s.sourceFor(request.PathValue("arch"))
+	source, err := s.sourceFor(arch)
 	if err == nil {
-		response, err = s.fetch(request.Context(), source, request.PathValue("name"), request.Header.Get("Range"))
+		response, err = s.fetch(request.Context(), source, name, request.Header.Get("Range"))
 	}
 	if err != nil {
 		http.NotFound(w, request)

@@ -12,15 +12,25 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 )
 
-const pxeClient = "PXEClient"
+const (
+	pxeClient  = "PXEClient"
+	ipxeScript = "boot.ipxe"
+)
 
 func httpAddress(own netip.Addr) string { return netip.AddrPortFrom(own, cluster.NetbootPort).String() }
+
+// isLocal is false of a relayed client, which is on another LAN.
+func isLocal(request *dhcpv4.DHCPv4) bool {
+	return request.OpCode == dhcpv4.OpcodeBootRequest && len(request.ClientHWAddr) == 6 && request.GatewayIPAddr.IsUnspecified()
+}
+
+// isFirmware is true also of a way to boot that is not served.
+func isFirmware(request *dhcpv4.DHCPv4) bool { return len(request.ClientArch()) > 0 }
 
 // bootFile returns what a client starts with. It is empty for one that has no image, or that is not booting.
 func bootFile(request *dhcpv4.DHCPv4, own netip.Addr) (arch, file string) {
 	kinds := request.ClientArch()
-	// A relayed client is on another LAN.
-	if request.OpCode != dhcpv4.OpcodeBootRequest || !strings.HasPrefix(request.ClassIdentifier(), pxeClient) || len(kinds) == 0 || len(request.ClientHWAddr) != 6 || !request.GatewayIPAddr.IsUnspecified() {
+	if !strings.HasPrefix(request.ClassIdentifier(), pxeClient) || len(kinds) == 0 {
 		return "", ""
 	}
 	switch kinds[0] {
@@ -30,20 +40,12 @@ func bootFile(request *dhcpv4.DHCPv4, own netip.Addr) (arch, file string) {
 		return "arm64", "shimaa64.efi"
 	case iana.INTEL_X86PC:
 		if slices.Contains(request.UserClass(), "iPXE") {
-			return "amd64", "http://" + httpAddress(own) + "/amd64/script/" + request.ClientHWAddr.String() + "/ipxe"
-		}
-		if isPi(request.Options.Get(dhcpv4.OptionClientMachineIdentifier)) {
-			return "", ""
+			return "amd64", "http://" + httpAddress(own) + "/" + ipxeScript
 		}
 		return "amd64", "undionly.kpxe"
 	default:
 		return "", ""
 	}
-}
-
-// isPi tells one from the PC that it claims to be. After a byte for the type, its ID starts with "RPi" in either order of bytes.
-func isPi(id []byte) bool {
-	return len(id) > 4 && (string(id[1:4]) == "RPi" || string(id[2:5]) == "iPR")
 }
 
 // proxyReply names a file and its server, and no address for the client: that is left to the LAN's DHCP server.

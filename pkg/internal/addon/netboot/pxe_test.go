@@ -22,14 +22,15 @@ func TestEachFirmwareGetsItsFileAndNoAddress(t *testing.T) {
 		"UEFI":        {pxe(iana.EFI_X86_64), "shimx64.efi"},
 		"ARM":         {pxe(iana.EFI_ARM64), "shimaa64.efi"},
 		"BIOS":        {pxe(iana.INTEL_X86PC), "undionly.kpxe"},
-		"iPXE":        {pxe(iana.INTEL_X86PC, dhcpv4.WithUserClass("iPXE", false)), "http://192.0.2.1:9755/amd64/script/02:00:00:00:00:aa/ipxe"},
+		"iPXE":        {pxe(iana.INTEL_X86PC, dhcpv4.WithUserClass("iPXE", false)), "http://192.0.2.1:9755/boot.ipxe"},
 		"32-bit UEFI": {options: pxe(iana.EFI_IA32)},
-		"a Pi":        {options: pxe(iana.INTEL_X86PC, dhcpv4.WithGeneric(dhcpv4.OptionClientMachineIdentifier, []byte("\x004iPR456789abcdef")))},
-		"another LAN": {options: pxe(iana.EFI_X86_64, dhcpv4.WithGatewayIP(net.IPv4(192, 0, 2, 9)))},
 	} {
 		request, err := dhcpv4.NewDiscovery(net.HardwareAddr{2, 0, 0, 0, 0, 0xaa}, c.options...)
 		if err != nil {
 			t.Fatal(err)
+		}
+		if relayed, _ := dhcpv4.NewDiscovery(request.ClientHWAddr, dhcpv4.WithGatewayIP(net.IPv4(192, 0, 2, 9))); !isLocal(request) || isLocal(relayed) {
+			t.Errorf("%s: its LAN is mistaken", name)
 		}
 		_, file := bootFile(request, own)
 		reply, err := proxyReply(request, dhcpv4.MessageTypeOffer, own, file)

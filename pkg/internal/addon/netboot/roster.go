@@ -16,161 +16,118 @@ import (
 )
 
 const (
-	// Firmware asks again between these times, unless it has been offered something to boot.
-	soonestRepeat, latestRepeat = 500 * time.Millisecond, 70 * time.Second
-	// bootTime is for loading the installer, and silence is how long one that runs may be quiet.
-	bootTime, silence = 15 * time.Minute, time.Minute
-	approvalTime      = time.Hour
-	// mostMachines bounds each list, since anybody on the LAN can add to them.
+	// listedFor is how long a machine that has given up stays in the status, and how long an approval lasts.
+	listedFor = time.Hour
+	// silence is how long an installer may be quiet, before it counts as rebooted.
+	silence = 30 * time.Second
+	// mostMachines bounds the list, since anybody on the LAN can add to it.
 	mostMachines = 256
 )
 
-// roster is what the leader knows of machines that boot from the network. It lasts for one term.
-type roster struct {
-	// asked, booting, passed and approvals are by MAC address, and running is by name.
-	asked   map[string]time.Time
-	booting map[string]boot
-	// passed have said that they hold another system.
-	passed    map[string]time.Time
-	running   map[string]installer
-	approvals map[string]approval
-}
+// roster has the machines that boot from the network, by MAC address. It lasts for one term.
+type roster map[string]newcomer
 
-type boot struct {
-	at         time.Time
-	arch, note string
-}
-
-type installer struct {
-	wire.Knock
+type newcomer struct {
+	api.Newcomer
+	// at is when it was approved, or else when it was last heard.
 	at time.Time
-}
-
-type approval struct {
-	at time.Time
-	// name is the one installer that gets the seed. If it is empty, that is the first with the MAC address.
-	name string
+	// seed is kept from the approval until the installer shows that it has arrived.
 	seed []byte
 }
 
-func newRoster() *roster {
-	return &roster{map[string]time.Time{}, map[string]boot{}, map[string]time.Time{}, map[string]installer{}, map[string]approval{}}
+func (r roster) expire(now time.Time) {
+	maps.DeleteFunc(r, func(_ string, n newcomer) bool {
+		return now.Sub(n.at) > listedFor || n.State == api.NewcomerInstalling && now.Sub(n.at) > silence
+	})
 }
 
-func (r *roster) expire(now time.Time) {
-	maps.DeleteFunc(r.asked, func(_ string, at time.Time) bool { return now.Sub(at) > latestRepeat })
-	maps.DeleteFunc(r.booting, func(_ string, b boot) bool { return now.Sub(b.at) > bootTime })
-	maps.DeleteFunc(r.running, func(_ string, i installer) bool { return now.Sub(i.at) > silence })
-	maps.DeleteFunc(r.approvals, func(_ string, a approval) bool { return now.Sub(a.at) > approvalTime })
-}
-
-// put reports whether there was room.
-func put[T any](list map[string]T, key string, value T) bool {
-	if _, known := list[key]; !known && len(list) >= mostMachines {
-		return false
+// put makes room at the cost of the machine that has waited longest.
+func (r roster) put(n newcomer) {
+	if _, known := r[n.MAC]; !known && len(r) >= mostMachines {
+		waiting := slices.DeleteFunc(slices.Collect(maps.Values(r)), func(n newcomer) bool { return n.State != api.NewcomerWaiting })
+		if len(waiting) > 0 {
+			delete(r, slices.MinFunc(waiting, func(a, b newcomer) int { return a.at.Compare(b.at) }).MAC)
+		} else if n.State == api.NewcomerWaiting {
+			return
+		}
 	}
-	list[key] = value
-	return true
+	n.Name = "new-" + strings.ReplaceAll(n.MAC[len("00:00:00:"):], ":", "")
+	r[n.MAC] = n
 }
 
-// discover reports whether to make an offer. Waiting for the second call leaves the first to any other boot server.
-func (r *roster) discover(now time.Time, mac string) bool {
-	if r.isApproved(mac) {
-		return true
+// discover reports whether to make an offer, which only an approved machine gets. Whatever else a machine were given could change it:
+// shim stores revocations in the firmware, and some firmware stops at its menu when a loader gives up.
+func (r roster) discover(now time.Time, mac, arch string, obstacle error) bool {
+	n := r[mac]
+	if n.seed == nil {
+		n = newcomer{Newcomer: api.Newcomer{MAC: mac, State: api.NewcomerWaiting}, at: now}
+	} else if obstacle == nil {
+		n.State = api.NewcomerBooting
 	}
-	first, repeated := r.asked[mac]
-	if !repeated {
-		put(r.asked, mac, now)
+	if n.Arch, n.Note = arch, ""; obstacle != nil {
+		n.Note = obstacle.Error()
 	}
-	_, passed := r.passed[mac]
-	return repeated && now.Sub(first) >= soonestRepeat && !passed
+	r.put(n)
+	return n.seed != nil && obstacle == nil
 }
 
-// settle notes that a machine has taken somebody's offer.
-func (r *roster) settle(mac string) { delete(r.asked, mac) }
-
-// pass notes a machine that has gone on to its own disk. One with another system is not answered again.
-func (r *roster) pass(now time.Time, mac string, foreign bool) {
-	if delete(r.booting, mac); foreign {
-		put(r.passed, mac, now)
+// started notes that a system on a machine asks for an address. So the machine was not blank.
+func (r roster) started(mac string) {
+	if r[mac].State == api.NewcomerWaiting {
+		delete(r, mac)
 	}
 }
 
-func (r *roster) isApproved(mac string) bool {
-	_, approved := r.approvals[mac]
-	return approved
+// admits reports whether a machine may call the leader.
+func (r roster) admits(mac string) bool {
+	return r[mac].State == api.NewcomerBooting || r[mac].State == api.NewcomerInstalling
 }
 
-// knock returns the seed, if it is this installer's.
-func (r *roster) knock(now time.Time, k wire.Knock) (seed []byte) {
-	k.Arch, k.Model, k.Note = tidy(k.Arch, 10), tidy(k.Model, 60), tidy(k.Note, 1000)
-	if delete(r.booting, k.MAC); !put(r.running, k.Name(), installer{k, now}) {
+// knock returns the seed, until a note shows that it has arrived.
+func (r roster) knock(now time.Time, mac string, k wire.Knock) (seed []byte) {
+	n := r[mac]
+	if r.admits(mac) && k.Note != "" {
+		n.State, n.at, n.seed = api.NewcomerInstalling, now, nil
+		n.Note = health.Printable(fmt.Sprintf("%.1000s", strings.Join(strings.Fields(k.Note), " ")))
+		r.put(n)
+	}
+	if n.State != api.NewcomerBooting {
 		return nil
 	}
-	a, approved := r.approvals[k.MAC]
-	if !approved || cmp.Or(a.name, k.Name()) != k.Name() {
-		return nil
-	}
-	// It is kept until the installer shows that it has arrived.
-	if k.Note != "" {
-		delete(r.approvals, k.MAC)
-		return nil
-	}
-	r.approvals[k.MAC] = approval{a.at, k.Name(), a.seed}
-	return a.seed
-}
-
-func tidy(text string, length int) string {
-	return health.Printable(fmt.Sprintf("%.*s", length, strings.Join(strings.Fields(text), " ")))
+	return n.seed
 }
 
 // approve takes a name or a MAC address.
-func (r *roster) approve(now time.Time, machine string, seed []byte) (api.Newcomer, error) {
-	mac, isMAC := plainMAC(machine)
-	fitting := slices.DeleteFunc(slices.Collect(maps.Values(r.running)), func(i installer) bool { return i.MAC != mac && i.Name() != strings.ToLower(machine) })
-	approved := api.Newcomer{MAC: mac, State: api.NewcomerApproved}
+func (r roster) approve(now time.Time, machine string, seed []byte) (api.Newcomer, error) {
+	var fitting []newcomer
+	if mac, err := net.ParseMAC(machine); err == nil && len(mac) == 6 {
+		n := r[mac.String()]
+		n.MAC = mac.String()
+		fitting = append(fitting, n)
+	}
+	for _, n := range r {
+		if strings.EqualFold(n.Name, machine) {
+			fitting = append(fitting, n)
+		}
+	}
 	switch {
+	case len(fitting) == 0:
+		return api.Newcomer{}, rpc.BadRequest("no machine named %q has tried to boot from the network; `nodeinit status` lists those that have", machine)
 	case len(fitting) > 1:
-		return approved, rpc.BadRequest("%d machines claim the MAC address %s: approve yours by the name on its screen", len(fitting), mac)
-	case len(fitting) == 1 && fitting[0].Note != "":
-		return approved, rpc.BadRequest("%s has its seed already; to give it another, reboot it", fitting[0].Name())
-	case len(fitting) == 1:
-		approved.Name, approved.MAC = fitting[0].Name(), fitting[0].MAC
-	case !isMAC:
-		return approved, rpc.BadRequest("no machine named %q has booted from the network; `nodeinit status` lists those that have", machine)
+		return api.Newcomer{}, rpc.BadRequest("%d machines are named %s: approve yours by its MAC address", len(fitting), machine)
 	}
-	if !put(r.approvals, approved.MAC, approval{now, approved.Name, seed}) {
-		return approved, rpc.BadRequest("%d approvals are open already", mostMachines)
+	n := fitting[0]
+	if n.at, n.seed = now, seed; n.State != api.NewcomerBooting {
+		n.State = api.NewcomerApproved
 	}
-	return approved, nil
+	r.put(n)
+	return r[n.MAC].Newcomer, nil
 }
 
-func plainMAC(text string) (_ string, sound bool) {
-	mac, err := net.ParseMAC(text)
-	if err != nil || len(mac) != 6 {
-		return "", false
+func (r roster) list() (all []api.Newcomer) {
+	for _, n := range r {
+		all = append(all, n.Newcomer)
 	}
-	return mac.String(), true
-}
-
-func (r *roster) list() (all []api.Newcomer) {
-	for name, i := range r.running {
-		n := api.Newcomer{Name: name, MAC: i.MAC, Arch: i.Arch, Model: i.Model, State: api.NewcomerWaiting, Note: i.Note}
-		if i.Note != "" {
-			n.State = api.NewcomerInstalling
-		} else if r.approvals[i.MAC].name == name {
-			n.State = api.NewcomerApproved
-		}
-		all = append(all, n)
-	}
-	for mac, b := range r.booting {
-		all = append(all, api.Newcomer{MAC: mac, Arch: b.arch, State: api.NewcomerBooting, Note: b.note})
-	}
-	for mac, a := range r.approvals {
-		if _, booting := r.booting[mac]; a.name == "" && !booting {
-			all = append(all, api.Newcomer{MAC: mac, State: api.NewcomerApproved})
-		}
-	}
-	slices.SortFunc(all, func(a, b api.Newcomer) int { return cmp.Or(cmp.Compare(a.MAC, b.MAC), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(all, func(a, b api.Newcomer) int { return cmp.Compare(a.MAC, b.MAC) })
 	return all
 }

@@ -1,6 +1,8 @@
 package netboot
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,68 +11,56 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-const mac = "02:00:00:00:00:aa"
+const mac, other = "02:00:00:00:00:aa", "04:00:00:00:00:aa"
 
-var start = time.Unix(1e9, 0)
+var now = time.Unix(1e9, 0)
 
-func TestOnlyAMachineThatNobodyElseBootsGetsAnOffer(t *testing.T) {
-	r := newRoster()
-	expect := func(what string, after time.Duration, want bool) {
+func TestOnlyAnApprovedMachineIsAnsweredAndOnlyUntilItHasItsSeed(t *testing.T) {
+	r := roster{}
+	expect := func(what string, state api.NewcomerState, answered bool) {
 		t.Helper()
-		if r.expire(start.Add(after)); r.discover(start.Add(after), mac) != want {
-			t.Errorf("%s: the offer is not %t", what, want)
+		offered := r.discover(now, mac, "amd64", nil)
+		if seed := r.knock(now, mac, wire.Knock{}); r[mac].State != state || offered != answered || r.admits(mac) != answered || (seed != nil) != answered {
+			t.Errorf("%s: it is %s, with the offer %t and the seed %q", what, r[mac].State, offered, seed)
 		}
 	}
-	expect("the first call", 0, false)
-	expect("its echo", time.Millisecond, false)
-	r.settle(mac)
-	expect("the first after another server's offer", time.Second, false)
-	expect("the second", 5*time.Second, true)
-	expect("the next boot's first", time.Hour, false)
-	r.pass(start, mac, false)
-	expect("a node's second", time.Hour+4*time.Second, true)
-	r.pass(start, mac, true)
-	expect("one with another system", time.Hour+8*time.Second, false)
-	if _, err := r.approve(start.Add(time.Hour), "02-00-00-00-00-AA", []byte("seed")); err != nil {
-		t.Fatal(err)
+	expect("at first", api.NewcomerWaiting, false)
+	if r.started(mac); len(r) > 0 {
+		t.Error("a machine with a system of its own is still listed")
 	}
-	expect("an approved one", 90*time.Minute, true)
-	expect("once that has run out", 3*time.Hour, false)
-}
+	expect("again", api.NewcomerWaiting, false)
+	if _, err := r.approve(now, "NEW-0000AA", []byte("seed")); err != nil || r.discover(now, mac, "arm64", errors.New("no image")) || r[mac].Note != "no image" {
+		t.Errorf("without an image: %v, %+v", err, r[mac])
+	}
+	r.started(mac)
+	expect("once approved", api.NewcomerBooting, true)
+	if r.discover(now, other, "amd64", nil) || r.knock(now, other, wire.Knock{}) != nil {
+		t.Error("another machine is answered")
+	}
+	if r.knock(now, mac, wire.Knock{Note: "It has\nits seed.\x1b"}) != nil || r[mac].seed != nil || strings.ContainsAny(r[mac].Note, "\n\x1b") {
+		t.Errorf("once it has its seed: %+v", r[mac])
+	}
+	expect("at its next boot", api.NewcomerWaiting, false)
 
-func TestOneInstallerGetsTheSeedAndOnlyOnceApproved(t *testing.T) {
-	own, other := wire.Knock{MAC: mac, Key: [32]byte{1}}, wire.Knock{MAC: mac, Key: [32]byte{2}}
-	r := newRoster()
-	if r.knock(start, own) != nil || r.knock(start, other) != nil || r.list()[0].State != api.NewcomerWaiting {
-		t.Fatalf("before any approval: %+v", r.list())
-	}
-	for machine, want := range map[string]string{mac: "2 machines claim", "new-0": "no machine named", "": "no machine named"} {
-		if _, err := r.approve(start, machine, []byte("seed")); err == nil || !strings.Contains(err.Error(), want) {
+	for machine, want := range map[string]string{"new-0000aa": "2 machines", "new-0": "no machine named", "": "no machine named"} {
+		if _, err := r.approve(now, machine, []byte("seed")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("approving %q: %v", machine, err)
 		}
 	}
-	if _, err := r.approve(start, own.Name(), []byte("seed")); err != nil || r.knock(start, other) != nil || r.knock(start, own) == nil || r.knock(start, own) == nil {
-		t.Errorf("after the approval (%v): %+v", err, r.list())
+	if _, err := r.approve(now.Add(-2*listedFor), "02-00-00-00-00-AA", []byte("seed")); err != nil || r[mac].seed == nil {
+		t.Errorf("approving a MAC address: %v", err)
 	}
-	if own.Note = "It has\nits seed.\x1b"; r.knock(start, own) != nil || len(r.approvals) > 0 || strings.ContainsAny(r.running[own.Name()].Note, "\n\x1b") {
-		t.Errorf("once it has arrived: %+v", r)
-	}
-
-	r = newRoster()
-	if _, err := r.approve(start, mac, []byte("seed")); err != nil || r.knock(start, other) == nil || r.knock(start, wire.Knock{MAC: mac}) != nil {
-		t.Errorf("an approval beforehand (%v) is not for the first alone", err)
-	}
+	r.expire(now)
+	expect("once the approval has run out", api.NewcomerWaiting, false)
 }
 
-func TestTheListsAreBounded(t *testing.T) {
-	r := newRoster()
+func TestAFloodPushesOutNoApprovalAndKeepsOutNoNewcomer(t *testing.T) {
+	r := roster{}
+	_, err := r.approve(now, mac, []byte("seed"))
 	for i := range 2 * mostMachines {
-		r.knock(start, wire.Knock{MAC: mac, Key: [32]byte{byte(i), byte(i >> 8)}})
+		r.discover(now.Add(time.Duration(i)), fmt.Sprintf("06:00:00:00:%02x:%02x", i>>8, i&255), "amd64", nil)
 	}
-	if len(r.list()) != mostMachines {
-		t.Errorf("it lists %d", len(r.list()))
-	}
-	if r.expire(start.Add(2 * silence)); len(r.list()) > 0 {
-		t.Errorf("it still lists %d", len(r.list()))
+	if r.discover(now.Add(time.Second), other, "amd64", nil); err != nil || len(r) != mostMachines || r[mac].seed == nil || r[other].State != api.NewcomerWaiting {
+		t.Errorf("it lists %d (%v), with %+v and %+v", len(r), err, r[mac], r[other])
 	}
 }

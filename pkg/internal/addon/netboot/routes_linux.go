@@ -6,109 +6,138 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"strings"
 	"text/template"
 	"time"
 
 	"github.com/pin/tftp/v3"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/crypto/nacl/box"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
+
+// tftpTime is ample for a boot loader.
+const tftpTime = 2 * time.Minute
 
 //go:embed scripts.tmpl
 var scripts string
 
-// script is what the scripts are filled with. Only MAC comes from the client.
-type script struct {
-	Server, Arch, MAC, Args string
-	Approved                bool
+// caller knows a machine by the MAC address that the leader's answers go to, and so admits no pod and no host behind a router.
+func (s *server) caller(address string) (n api.Newcomer, admitted bool) {
+	host, _, _ := net.SplitHostPort(address) // It is from a socket.
+	neighbours, _ := netlink.NeighList(s.index, netlink.FAMILY_V4)
+	for _, neighbour := range neighbours {
+		if mac := neighbour.HardwareAddr.String(); neighbour.IP.String() == host {
+			s.with(func(r roster, _ time.Time) { n, admitted = r[mac].Newcomer, r.admits(mac) })
+		}
+	}
+	return n, admitted
 }
 
-func (s script) render(name string) ([]byte, error) {
+// gate closes the connections of all others at once, so that they take no place.
+type gate struct {
+	net.Listener
+	*server
+}
+
+func (g gate) Accept() (net.Conn, error) {
+	for {
+		conn, err := g.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if _, admitted := g.caller(conn.RemoteAddr().String()); admitted {
+			return conn, nil
+		}
+		_ = conn.Close()
+	}
+}
+
+// smallFile returns a script or a boot loader.
+func (s *server) smallFile(ctx context.Context, arch, name string) ([]byte, error) {
+	script := template.Must(template.New("").Parse(scripts)).Lookup(name)
+	if script == nil {
+		return s.read(ctx, arch, name)
+	}
+	args, err := s.read(ctx, arch, "args")
 	var text bytes.Buffer
-	err := template.Must(template.New("").Parse(scripts)).ExecuteTemplate(&text, name, s)
+	if err == nil {
+		err = script.Execute(&text, struct{ Server, Args string }{httpAddress(s.address), strings.TrimSpace(string(args))})
+	}
 	return text.Bytes(), err
 }
 
-// tftpFiles has the architecture of each file that firmware, shim or GRUB asks for by TFTP.
-var tftpFiles = map[string]string{
-	"undionly.kpxe": "amd64", "shimx64.efi": "amd64", "grubx64.efi": "amd64", "grub/x86_64-efi/grub.cfg": "amd64",
-	"shimaa64.efi": "arm64", "grubaa64.efi": "arm64", "grub/arm64-efi/grub.cfg": "arm64",
-}
-
 func (s *server) sendByTFTP(ctx context.Context, name string, to io.ReaderFrom) error {
+	transfer := to.(tftp.OutgoingTransfer)
 	// Some firmware adds a byte.
 	name = strings.TrimRight(strings.TrimLeft(name, "/"), "\xff")
-	arch, known := tftpFiles[name]
-	if !known {
+	n, admitted := s.caller(new(transfer.RemoteAddr()).String())
+	if !admitted || !strings.Contains(name, ".") {
 		return fs.ErrNotExist
 	}
+	ctx, cancel := context.WithTimeout(ctx, tftpTime)
+	defer cancel()
 	select {
 	case s.transfers <- struct{}{}:
 		defer func() { <-s.transfers }()
-	default:
-		return errors.New("too many machines are booting")
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	content, err := script{Server: httpAddress(s.address), Arch: arch}.render("start")
-	if !strings.HasSuffix(name, ".cfg") {
-		content, err = s.read(ctx, arch, name)
-	}
+	content, err := s.smallFile(ctx, n.Arch, name)
 	if err != nil {
 		return err
 	}
-	to.(tftp.OutgoingTransfer).SetSize(int64(len(content)))
-	_, err = to.ReadFrom(bytes.NewReader(content))
+	transfer.SetSize(int64(len(content)))
+	_, err = to.ReadFrom(untilDone{ctx, bytes.NewReader(content)})
 	return err
 }
 
-func (s *server) routes() http.Handler {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /{arch}/script/{mac}/{name}", s.serveScript)
-	routes.HandleFunc("GET /{arch}/file/{name}", s.relay)
-	routes.HandleFunc("POST "+wire.PathKnock, s.serveKnock)
-	return routes
+// untilDone ends a transfer, which the TFTP server would go on with for as long as its client does.
+type untilDone struct {
+	ctx  context.Context
+	from io.Reader
 }
 
-func (s *server) serveScript(w http.ResponseWriter, request *http.Request) {
-	name := request.PathValue("name")
-	mac, sound := plainMAC(request.PathValue("mac"))
-	args, err := s.read(request.Context(), request.PathValue("arch"), "args")
-	filling := script{Server: httpAddress(s.address), Arch: request.PathValue("arch"), MAC: mac, Args: strings.TrimSpace(string(args))}
-	if err != nil || !sound {
-		http.NotFound(w, request)
-		return
+func (u untilDone) Read(p []byte) (int, error) {
+	if err := u.ctx.Err(); err != nil {
+		return 0, err
 	}
-	s.with(func(r *roster, now time.Time) {
-		if holds, passes := strings.CutPrefix(name, "holds-"); passes {
-			r.pass(now, mac, holds != "nodeinit")
-		} else if name == "grub" {
-			put(r.booting, mac, boot{at: now, arch: filling.Arch})
+	return u.from.Read(p)
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	n, admitted := s.caller(request.RemoteAddr)
+	switch name := strings.TrimPrefix(request.URL.Path, "/"); {
+	case !admitted:
+		http.Error(w, "this machine is not approved", http.StatusForbidden)
+	case request.URL.Path == wire.PathKnock:
+		s.serveKnock(w, request, n.MAC)
+	case name == ipxeScript:
+		text, err := s.smallFile(request.Context(), n.Arch, name)
+		if err != nil {
+			http.NotFound(w, request)
+			return
 		}
-		filling.Approved = r.isApproved(mac)
-	})
-	text, err := filling.render(name)
-	if err != nil {
-		http.NotFound(w, request)
-		return
+		_, _ = w.Write(text)
+	default:
+		s.relay(w, request, n.Arch, name)
 	}
-	http.ServeContent(w, request, "", time.Time{}, bytes.NewReader(text))
 }
 
-func (s *server) serveKnock(w http.ResponseWriter, request *http.Request) {
+func (s *server) serveKnock(w http.ResponseWriter, request *http.Request, mac string) {
 	var knock wire.Knock
-	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, 16<<10)).Decode(&knock)
-	mac, sound := plainMAC(knock.MAC)
-	if knock.MAC = mac; err != nil || !sound {
+	if err := json.NewDecoder(http.MaxBytesReader(w, request.Body, 16<<10)).Decode(&knock); err != nil {
 		http.Error(w, "this is not what an installer sends", http.StatusBadRequest)
 		return
 	}
 	var answer wire.KnockAnswer
-	s.with(func(r *roster, now time.Time) { answer.Seed = r.knock(now, knock) })
+	s.with(func(r roster, now time.Time) { answer.Seed = r.knock(now, mac, knock) })
 	if answer.Seed != nil {
 		answer.Seed, _ = box.SealAnonymous(nil, answer.Seed, &knock.Key, rand.Reader) // That reader never fails.
 	}

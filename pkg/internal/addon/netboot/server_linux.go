@@ -21,8 +21,10 @@ import (
 
 const (
 	tftpPort, proxyPort = 69, 4011
-	// These bound what callers without any key can take of the leader.
-	mostConnections, mostTransfers = 64, 8
+	// These bound what newcomers can take of the leader.
+	mostConnections, mostTransfers = 64, 16
+	// loadTime is for the system, by a firmware's slow driver.
+	loadTime = 30 * time.Minute
 )
 
 var everybody = netip.AddrFrom4([4]byte{255, 255, 255, 255})
@@ -30,6 +32,7 @@ var everybody = netip.AddrFrom4([4]byte{255, 255, 255, 255})
 // endpoint is where the leader meets the LAN.
 type endpoint struct {
 	link    string
+	index   int
 	address netip.Addr
 }
 
@@ -58,16 +61,17 @@ func (s *server) run(ctx context.Context) error {
 	}
 	s.health.Clear()
 	parts, ctx := errgroup.WithContext(ctx)
-	web := &http.Server{Handler: s.routes(), ReadTimeout: 30 * time.Second, WriteTimeout: bootTime, IdleTimeout: 10 * time.Second, MaxHeaderBytes: 4 << 10}
+	web := &http.Server{Handler: s, ReadTimeout: 30 * time.Second, WriteTimeout: loadTime, IdleTimeout: 10 * time.Second, MaxHeaderBytes: 4 << 10}
 	files := tftp.NewServer(func(name string, to io.ReaderFrom) error { return s.sendByTFTP(ctx, name, to) }, nil)
 	parts.Go(func() error { return s.answer(broadcasts, s.offer) })
 	parts.Go(func() error { return s.answer(proxy, s.acknowledge) })
-	parts.Go(func() error { return web.Serve(netutil.LimitListener(listener, mostConnections)) })
-	parts.Go(func() error { return files.Serve(trivial) })
+	parts.Go(func() error { return web.Serve(netutil.LimitListener(gate{listener, s}, mostConnections)) })
+	// It waits for its clients as it ends, which must not hold up the end of a term.
+	go func() { _ = files.Serve(trivial) }()
 	<-ctx.Done()
 	stop()
 	_ = web.Close()
-	files.Shutdown()
+	go files.Shutdown()
 	return parts.Wait()
 }
 
@@ -96,10 +100,13 @@ func (s *server) answer(conn net.PacketConn, decide func(request *dhcpv4.DHCPv4,
 			return err
 		}
 		request, err := dhcpv4.FromBytes(packet[:n])
-		if err != nil {
+		if err != nil || !isLocal(request) {
 			continue
 		}
 		arch, file := bootFile(request, s.address)
+		if !isFirmware(request) {
+			s.with(func(r roster, _ time.Time) { r.started(request.ClientHWAddr.String()) })
+		}
 		if file == "" {
 			continue
 		}
@@ -114,28 +121,21 @@ func (s *server) answer(conn net.PacketConn, decide func(request *dhcpv4.DHCPv4,
 }
 
 func (s *server) offer(request *dhcpv4.DHCPv4, arch string) (kind dhcpv4.MessageType) {
-	mac := request.ClientHWAddr.String()
-	s.with(func(r *roster, now time.Time) {
-		if request.MessageType() != dhcpv4.MessageTypeDiscover {
-			r.settle(mac)
-		} else if r.discover(now, mac) {
+	_, obstacle := s.sourceFor(arch)
+	s.with(func(r roster, now time.Time) {
+		if request.MessageType() == dhcpv4.MessageTypeDiscover && r.discover(now, request.ClientHWAddr.String(), arch, obstacle) {
 			kind = dhcpv4.MessageTypeOffer
 		}
 	})
-	if kind == dhcpv4.MessageTypeNone {
-		return kind
-	}
-	if _, err := s.sourceFor(arch); err != nil {
-		s.with(func(r *roster, now time.Time) { put(r.booting, mac, boot{now, arch, err.Error()}) })
-		return dhcpv4.MessageTypeNone
-	}
 	return kind
 }
 
 // acknowledge answers a client that has taken the offer.
-func (*server) acknowledge(request *dhcpv4.DHCPv4, _ string) dhcpv4.MessageType {
-	if request.MessageType() != dhcpv4.MessageTypeRequest {
-		return dhcpv4.MessageTypeNone
-	}
-	return dhcpv4.MessageTypeAck
+func (s *server) acknowledge(request *dhcpv4.DHCPv4, _ string) (kind dhcpv4.MessageType) {
+	s.with(func(r roster, _ time.Time) {
+		if request.MessageType() == dhcpv4.MessageTypeRequest && r.admits(request.ClientHWAddr.String()) {
+			kind = dhcpv4.MessageTypeAck
+		}
+	})
+	return kind
 }

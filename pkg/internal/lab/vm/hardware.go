@@ -14,10 +14,10 @@ import (
 
 // Hardware is lab.Hardware, which says what each field means.
 type Hardware struct {
-	Bus, Card                     string
-	Blank                         bool
-	Installer                     string
-	Netboot, Watchdog, GuestAgent bool
+	Bus, Card            string
+	Blank                bool
+	Installer, Netboot   string
+	Watchdog, GuestAgent bool
 }
 
 // buses has each one's devices. The last takes the disk.
@@ -43,11 +43,12 @@ func (m Machine) hardwareArguments(context.Context) ([]string, error) {
 	devices := slices.Clone(buses[h.Bus])
 	devices[len(devices)-1] += ",drive=disk"
 	card := cmp.Or(h.Card, "virtio-net-pci") + ",netdev=lan,mac=" + m.Port.MAC
-	if h.Netboot {
-		card += ",bootindex=0"
+	if index, boots := map[string]string{"first": "0", "last": "2"}[h.Netboot]; boots {
+		// A BIOS then starts over when nothing boots, as Proxmox has it do.
+		args, card = append(args, "-boot", "reboot-timeout=1000"), card+",bootindex="+index
 	}
 	// UEFI has its own driver.
-	if !h.Netboot || m.UEFI {
+	if h.Netboot == "" || m.UEFI {
 		card += ",romfile="
 	}
 	devices = append(devices, card, "virtio-rng-pci")

@@ -16,9 +16,10 @@ type Device struct {
 	Name, Type         string
 	Serial, WWN, Model string
 	Size               int64
-	SectorSize         int  `json:"log-sec"`
-	Removable          bool `json:"rm"`
-	ReadOnly           bool `json:"ro"`
+	SectorSize         int    `json:"log-sec"`
+	Removable          bool   `json:"rm"`
+	ReadOnly           bool   `json:"ro"`
+	Bus                string `json:"tran"`
 	Label, UUID        string
 	PartLabel          string
 	FSType             string

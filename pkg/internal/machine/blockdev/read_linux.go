@@ -16,7 +16,7 @@ import (
 
 // List returns the whole disks.
 func List(ctx context.Context) ([]Device, error) {
-	text, err := program.Run(ctx, "lsblk", "--json", "--bytes", "--paths", "--tree", "--output", "NAME,TYPE,SERIAL,WWN,MODEL,SIZE,LOG-SEC,RM,RO,PARTLABEL,LABEL,UUID,FSTYPE,MOUNTPOINTS")
+	text, err := program.Run(ctx, "lsblk", "--json", "--bytes", "--paths", "--tree", "--output", "NAME,TYPE,SERIAL,WWN,MODEL,SIZE,LOG-SEC,RM,RO,TRAN,PARTLABEL,LABEL,UUID,FSTYPE,MOUNTPOINTS")
 	var listing struct{ BlockDevices []Device }
 	if err == nil {
 		err = json.Unmarshal([]byte(cmp.Or(text, "{}")), &listing)
