@@ -47,7 +47,7 @@ func TestTheDiskBootsFromEachBus(t *testing.T) {
 			vm := c.Add("qemu:amd64:"+machine.firmware, labtest.Hardware(lab.Hardware{Bus: machine.bus, Card: machine.card}), labtest.DiskSize(4<<30), labtest.NoWait())[0]
 			defer c.Off(vm)
 			waitJoined(c, vm)
-			labtest.Contains(t, "the disk's drivers", c.Exec(vm, "udevadm", "info", "--attribute-walk", "/run/nodeinit-disk/data"), `DRIVERS=="`+machine.diskDriver+`"`)
+			labtest.Contains(t, "the disk's drivers", c.Exec(vm, "sh", "-c", "udevadm info --attribute-walk $(findmnt -no SOURCE /var)"), `DRIVERS=="`+machine.diskDriver+`"`)
 			expect(t, c, vm, machine.cardDriver, "basename $(readlink /sys/class/net/en*/device/driver)")
 			expect(t, c, vm, "", "systemctl --failed --plain --no-legend")
 		})
