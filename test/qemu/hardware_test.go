@@ -103,7 +103,9 @@ func TestAMachineHasWhatRealOnesNeed(t *testing.T) {
 		labtest.Must(t, os.Remove(twin))
 		clone := c.Add("qemu", labtest.LeaveOff())[0]
 		host(t, "cp", c.Machine(vm).Disk, c.Machine(clone).Disk)
-		c.On(lab.SameAddress, vm, clone)
+		c.On(lab.SameAddress, vm)
+		c.WaitReady()
+		c.On(lab.SameAddress, clone)
 		waitJoined(c, clone)
 		for line := range strings.Lines(c.Exec(clone, "sh", "-c", identity)) {
 			if strings.Contains(original, strings.TrimSpace(line)) {
