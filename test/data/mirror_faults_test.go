@@ -102,7 +102,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 	l := keepLedger(t, c)
 	l.expectAll(t, c)
 
-	step(t, c, "its machine loses power", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "its machine loses power", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, database)
 		c.Off(user)
 		waitTakeover(t, c, l, other, time.Now())
@@ -115,7 +115,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		}
 	})
 
-	step(t, c, "its machine is cut off", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "its machine is cut off", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, database)
 		// This writer is in the pod, so that no network is between it and the copy. It notes each write that has ended.
 		c.Exec(user, "systemd-run", "sh", "-c", enterPod+
@@ -134,7 +134,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		}
 	})
 
-	step(t, c, "the other holder dies, and is flashed again", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "the other holder dies, and is flashed again", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, database)
 		c.Off(other)
 		waitMirror(c, database, api.MirrorOneCopy)
@@ -149,7 +149,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		c.On(lab.SameAddress, user)
 	})
 
-	step(t, c, "a disk fails", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a disk fails", func(t *testing.T, c *labtest.Cluster) {
 		// DRBD does the same after an error.
 		const fail = "drbdsetup detach 0 --force"
 		user, other := sides(c, database)
@@ -168,7 +168,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		l.expectAll(t, c)
 	})
 
-	step(t, c, "the kernel loses a flush", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "the kernel loses a flush", func(t *testing.T, c *labtest.Cluster) {
 		user, _ := sides(c, database)
 		keepFlushing(c, user)
 		boot := c.Exec(user, "cat", bootID)
@@ -180,7 +180,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		t.Logf("the database was back after %.0f s", time.Since(began).Seconds())
 	})
 
-	step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {
 		user, _ := sides(c, database)
 		c.Off("n1")
 		c.Consistently("synced writes end", 30*time.Second, func() error {
@@ -191,7 +191,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		l.expectAll(t, c)
 	})
 
-	step(t, c, "all lose power", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "all lose power", func(t *testing.T, c *labtest.Cluster) {
 		sides(c, database)
 		c.Off(append(vms, "n1")...)
 		c.On(lab.NewAddress, append(vms, "n1")...)
@@ -199,7 +199,7 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		sides(c, database)
 	})
 
-	step(t, c, "an upgrade passes under it", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "an upgrade passes under it", func(t *testing.T, c *labtest.Cluster) {
 		c.WaitReady()
 		c.Timeout = 30 * time.Minute
 		t.Log(c.Exec(lab.Client, "sh", "-c", `nodeinit upgrade "$0" --yes 2>&1`, bundle))

@@ -46,14 +46,6 @@ func sides(c *labtest.Cluster, claim string) (user, other string) {
 	return user, other
 }
 
-// step ends the test at the first that fails, since each builds on the last.
-func step(t *testing.T, c *labtest.Cluster, name string, run func(*testing.T, *labtest.Cluster)) {
-	t.Helper()
-	if !t.Run(name, func(t *testing.T) { run(t, c.With(t)) }) {
-		t.FailNow()
-	}
-}
-
 func mibOfCopies(t *testing.T, c *labtest.Cluster, claim string) (most int64) {
 	for _, v := range decode[[]api.Volume](t, c.Nodeinit("volume", "list", "--json")) {
 		if v.Claim == claim && v.State == api.VolumeInUse {
@@ -70,7 +62,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Exec(vm, "sh", "-c", "! test -e /proc/drbd && ! nft list table inet nodeinit-mirrors")
 	}
 
-	step(t, c, "a claim that cannot have two copies says why", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a claim that cannot have two copies says why", func(_ *testing.T, c *labtest.Cluster) {
 		notebookOf(c, "mirrored", "pinned", "50Mi", on(vms[0]))
 		waitEvent(c, "pvc/data-pinned-0", vms[1]+": the pod could not run there")
 		notebookOf(c, "mirrored", "boxed", "50Mi", on("n1")+"\n      tolerations: [{operator: Exists}]")
@@ -79,7 +71,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Kubectl("delete", "statefulset/pinned", "statefulset/boxed", "pvc/data-pinned-0", "pvc/data-boxed-0")
 	})
 
-	step(t, c, "it has a size, can grow, and is thin", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "it has a size, can grow, and is thin", func(t *testing.T, c *labtest.Cluster) {
 		notebookOf(c, "mirrored", "notes", "40Mi", "securityContext: {runAsUser: 1000}")
 		prints(c, "notes", "ls -A; echo kept >note && sync . note", "")
 		_, err := try(c, "notes", write("big", 60))
@@ -93,7 +85,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Eventually("both copies give the room back", func() error { return labtest.Same(mibOfCopies(t, c, notes) < 50, true) })
 	})
 
-	step(t, c, "its state shows", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "its state shows", func(t *testing.T, c *labtest.Cluster) {
 		user, _ := sides(c, notes)
 		labtest.Equal(t, "the copies in the list", strings.Count(c.Nodeinit("volume", "list"), "in-sync"), 2)
 		said, _ := c.TryNodeinit("doctor")
@@ -101,7 +93,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.WaitExec("n1", `curl -s localhost:9748/metrics | grep -xF 'nodeinit_mirror_state{claim="`+notes+`",state="in-sync"} 1'`)
 	})
 
-	step(t, c, "only the other holder reaches it", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "only the other holder reaches it", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, notes)
 		for _, node := range []string{user, other} {
 			// While it is connected DRBD does not listen, so without the rules a call would be refused at once.
@@ -113,7 +105,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		}
 	})
 
-	step(t, c, "it outlasts the daemon, and follows a drain", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "it outlasts the daemon, and follows a drain", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, notes)
 		c.Exec(user, "systemctl", "kill", "--signal=KILL", "nodeinit")
 		prints(c, "notes", "echo moved >other", "")
@@ -125,7 +117,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.WaitReady()
 	})
 
-	step(t, c, "it is exported, and comes back from a backup and from the trash", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "it is exported, and comes back from a backup and from the trash", func(t *testing.T, c *labtest.Cluster) {
 		c.Nodeinit("volume", "export", notes, "-o", "notes.tar")
 		labtest.Equal(t, "its file", c.Exec(lab.Client, "tar", "-xOf", "notes.tar", "data/note"), "kept")
 		c.Nodeinit("backup", "-o", "all.backup")
@@ -146,7 +138,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		sides(c, notes)
 	})
 
-	step(t, c, "a local claim becomes a mirrored one", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a local claim becomes a mirrored one", func(t *testing.T, c *labtest.Cluster) {
 		notebook(c, "diary", "50Mi", "")
 		prints(c, "diary", "echo dear >entry && chown 7:8 entry && ln -sf entry link", "")
 		c.Nodeinit("volume", "mirror", "default/data-diary-0", "--yes")
@@ -156,7 +148,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Kubectl("delete", "statefulset/diary", "pvc/data-diary-0")
 	})
 
-	step(t, c, "a Deployment's rolling update stays with it", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a Deployment's rolling update stays with it", func(_ *testing.T, c *labtest.Cluster) {
 		c.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: default}, spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
 			terminationGracePeriodSeconds: 0, volumes: [{name: data, persistentVolumeClaim: {claimName: data-notes-0}}],
 			containers: [{name: main, image: ` + labtest.Toolbox + `, command: [sleep, inf], volumeMounts: [{name: data, mountPath: /data}]}]}}}}`)
@@ -166,7 +158,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		c.Kubectl("delete", "deployment/web", "--cascade=foreground")
 	})
 
-	step(t, c, "the last good copy is kept, and an outdated one takes a command", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "the last good copy is kept, and an outdated one takes a command", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, notes)
 		c.Off(other)
 		prints(c, "notes", "echo lost >note && sync note", "")
@@ -188,7 +180,7 @@ func TestAMirroredClaimDoesAllThatALocalOneDoes(t *testing.T) {
 		labtest.Equal(t, "the node that uses it", now, other)
 	})
 
-	step(t, c, "a restore of etcd keeps what is newer, and one on blank machines brings it back", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a restore of etcd keeps what is newer, and one on blank machines brings it back", func(t *testing.T, c *labtest.Cluster) {
 		c.Nodeinit("backup", "-o", "later.backup")
 		prints(c, "notes", "echo newer >>note && sync note", "")
 		c.Nodeinit("restore", "later.backup", "--yes")

@@ -28,7 +28,7 @@ func TestAMirroredVolumeOnAVoterIsRebuiltElsewhereAndOutlivesIt(t *testing.T) {
 	l := keepLedger(t, c)
 	l.expectAll(t, c)
 
-	step(t, c, "a copy that is gone for ten minutes is built on a third machine, with no election", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a copy that is gone for ten minutes is built on a third machine, with no election", func(t *testing.T, c *labtest.Cluster) {
 		sides(c, database)
 		term := c.EtcdStatus("n1", labtest.NodeEtcd).RaftTerm
 		c.Off(gone)
@@ -45,7 +45,7 @@ func TestAMirroredVolumeOnAVoterIsRebuiltElsewhereAndOutlivesIt(t *testing.T) {
 		labtest.Equal(t, "the elections", c.EtcdStatus("n1", labtest.NodeEtcd).RaftTerm-term, 0)
 	})
 
-	step(t, c, "the voter loses power under the pod", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "the voter loses power under the pod", func(t *testing.T, c *labtest.Cluster) {
 		user, other := sides(c, database)
 		labtest.Equal(t, "the pod's machine", user, voter)
 		c.Off(voter)

@@ -58,13 +58,6 @@ func (l laptop) expect(c *labtest.Cluster, args, want string) {
 	})
 }
 
-func step(t *testing.T, c *labtest.Cluster, name string, run func(*testing.T, *labtest.Cluster)) {
-	t.Helper()
-	if !t.Run(name, func(t *testing.T) { run(t, c.With(t)) }) {
-		t.FailNow()
-	}
-}
-
 func expectEvent(c *labtest.Cluster, namespace, ingress, want string) {
 	c.Eventually(ingress+" has its event", func() error {
 		return labtest.Holds(c.Kubectl("events", "-n", namespace, "--for", "ingress/"+ingress), want)

@@ -35,7 +35,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		l.expect(c, photos+" --header 'X-Forwarded-For: 10.0.0.1' --write-out '%{remote_ip} %{http_version}'", answer+"\n"+address+" 2")
 	}
 
-	step(t, c, "one command is enough", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "one command is enough", func(_ *testing.T, c *labtest.Cluster) {
 		c.Kubectl("create", "ingress", "photos", "--rule=photos.local/*=photos:80")
 		l.trust(c)
 		expectAt(c, lab.VIP)
@@ -46,7 +46,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		})
 	})
 
-	step(t, c, "Chromium opens it once it trusts the root", func(t *testing.T, _ *labtest.Cluster) {
+	labtest.Step(t, c, "Chromium opens it once it trusts the root", func(t *testing.T, _ *labtest.Cluster) {
 		// It does not start as root with its sandbox.
 		const open = "timeout 60 chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom " + photos + " 2>&1"
 		page, err := l.run(c, open)
@@ -57,14 +57,14 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		labtest.Contains(t, "the page", page, answer)
 	})
 
-	step(t, c, "it moves to an address of its own", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "it moves to an address of its own", func(_ *testing.T, c *labtest.Cluster) {
 		c.WriteSeed("home", "initialNodes: 3\ningress: {address: "+address+"}")
 		c.Nodeinit("apply", "--seed", "home", "--yes")
 		expectAt(c, address)
 		waitProxies(c, 3)
 	})
 
-	step(t, c, "bad input stays local", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "bad input stays local", func(_ *testing.T, c *labtest.Cluster) {
 		c.Kubectl("create", "ingress", "nas", "--rule=nas.local/*=photos:80")
 		c.Kubectl("create", "ingress", "typo", "--rule=typo.local/*=fotos:80")
 		c.Kubectl("create", "ingress", "admin", "--rule=photos.local/admin*=photos:80", "--annotation=nginx.ingress.kubernetes.io/auth-type=basic")
@@ -79,7 +79,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		c.Kubectl("delete", "ingress", "thief", "-n", "kube-public")
 	})
 
-	step(t, c, "a user's Secret wins", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a user's Secret wins", func(t *testing.T, c *labtest.Cluster) {
 		own, certFile, keyFile := certtest.Write(t, t.TempDir(), "own.local")
 		c.WriteFile("laptop/tmp/own.crt", own)
 		c.Kubectl("create", "ingress", "own", "--rule=own.local/*=photos:80,tls=own")
@@ -89,7 +89,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		c.Kubectl("delete", "ingress", "own")
 	})
 
-	step(t, c, "an upload of 3 GiB takes little memory", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "an upload of 3 GiB takes little memory", func(t *testing.T, c *labtest.Cluster) {
 		said, err := l.run(c, "head -c 3G /dev/zero | curl --silent --show-error --cacert /tmp/root.crt --upload-file - "+photos+"/upload")
 		labtest.Must(t, err)
 		labtest.Contains(t, "the answer", said, strconv.FormatInt(3<<30, 10))
@@ -99,7 +99,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		}
 	})
 
-	step(t, c, "changes and restarts of the daemon drop no connection", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "changes and restarts of the daemon drop no connection", func(t *testing.T, c *labtest.Cluster) {
 		conn, err := c.Lab.DialContext(t.Context(), "tcp", address+":80")
 		labtest.Must(t, err)
 		defer conn.Close()
@@ -127,12 +127,12 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		labtest.Equal(t, "the echo", echo, "ping\n")
 	})
 
-	step(t, c, "a proxy that dies comes back with its routes", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "a proxy that dies comes back with its routes", func(_ *testing.T, c *labtest.Cluster) {
 		c.Exec(holderOf(c, address), "systemctl", "kill", "--signal=KILL", "nodeinit-proxy")
 		expectAt(c, address)
 	})
 
-	step(t, c, "its holder's plug is pulled", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "its holder's plug is pulled", func(t *testing.T, c *labtest.Cluster) {
 		c.WaitReady()
 		holder := holderOf(c, address)
 		c.Off(holder)
@@ -146,7 +146,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		waitProxies(c, 3)
 	})
 
-	step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "the control plane is down", func(_ *testing.T, c *labtest.Cluster) {
 		c.Kubectl("cordon", "n1") // That makes the worker a proxy, if it is none.
 		c.WaitExec("n4", "systemctl is-active nodeinit-proxy")
 		c.Eventually("the worker is in line", func() error { return labtest.Holds(c.Exec("n4", "cat", "/run/nodeinit/announcements.json"), address) })
@@ -161,7 +161,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		c.Kubectl("uncordon", "n1")
 	})
 
-	step(t, c, "it ends with the last Ingress, and when it is disabled", func(t *testing.T, c *labtest.Cluster) {
+	labtest.Step(t, c, "it ends with the last Ingress, and when it is disabled", func(t *testing.T, c *labtest.Cluster) {
 		c.Kubectl("delete", "ingress", "--all")
 		waitProxies(c, 0)
 		c.WaitKubectl("", "get", "services", "-n", "kube-system", "-l", "nodeinit.internal/ingress", "-o", "name")

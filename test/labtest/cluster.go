@@ -76,6 +76,14 @@ func (c *Cluster) With(t testing.TB) *Cluster {
 	return &Cluster{Lab: c.Lab, Timeout: c.Timeout, t: t}
 }
 
+// Step runs a subtest on which the next ones build, so that its failure ends the test.
+func Step(t *testing.T, c *Cluster, name string, run func(*testing.T, *Cluster)) {
+	t.Helper()
+	if !t.Run(name, func(t *testing.T) { run(t, c.With(t)) }) {
+		t.FailNow()
+	}
+}
+
 // Add makes more machines, waits for those that can join, and returns their names.
 func (c *Cluster) Add(spec string, options ...Option) []string {
 	c.t.Helper()
