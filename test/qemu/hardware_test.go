@@ -157,12 +157,14 @@ func TestKernelArgsTakeEffectAndBadOnesAreUndone(t *testing.T) {
 	labtest.Must(t, err)
 	expect(t, c, vm, "mitigations=off memmap=4K$0x1000", "grep -o 'mitig.*1000\\|pcie_aspm' /proc/cmdline")
 
-	// With so little memory the kernel panics before it starts anything.
-	output, err := apply("[mem=80M]")
-	if err == nil {
-		t.Error("the change has passed")
+	// With the first, GRUB has no room for the initrd. With the second, the kernel panics.
+	for _, bad := range []string{"mem=80M", "module_blacklist=dm_verity"} {
+		output, err := apply(bad)
+		if err == nil {
+			t.Errorf("%s has passed", bad)
+		}
+		labtest.Contains(t, "the result", output, "did not finish a boot with those kernelArgs")
+		expect(t, c, vm, "mitigations=off", "grep -o 'mitigations=off\\|"+bad+"' /proc/cmdline")
 	}
-	labtest.Contains(t, "the result", output, "did not finish a boot with those kernelArgs")
-	c.WaitReady()
-	expect(t, c, vm, "mitigations=off", "grep -o 'mitigations=off\\|mem=80M' /proc/cmdline")
+	labtest.Contains(t, "the console", consoleOf(t, c, vm), "Kernel panic")
 }
