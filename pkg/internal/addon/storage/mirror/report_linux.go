@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
-	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
 
 // report returns whether the leader has just given leave to go on alone.

@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/drbd"
-	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
 
