@@ -76,7 +76,7 @@ func (s *server) smallFile(ctx context.Context, arch, name string) ([]byte, erro
 func (s *server) sendByTFTP(ctx context.Context, name string, to io.ReaderFrom) error {
 	transfer := to.(tftp.OutgoingTransfer)
 	// Some firmware adds a byte.
-	name = strings.TrimRight(strings.TrimLeft(name, "/"), "\xff")
+	name = strings.TrimSuffix(strings.TrimLeft(name, "/"), "\xff")
 	n, admitted := s.caller(new(transfer.RemoteAddr()).String())
 	if !admitted || !strings.Contains(name, ".") {
 		return fs.ErrNotExist

@@ -174,7 +174,7 @@ func (m *machine) switchOn() {
 	var boot string
 	w.locked(func() {
 		m.boots++
-		m.args.Stage = map[slots.ArgsStage]slots.ArgsStage{slots.ArgsStaged: slots.ArgsRunning, slots.ArgsRunning: slots.ArgsFailed}[m.args.Stage]
+		m.args.Stage = m.args.Stage.AfterBoot()
 		boot, m.setup = fmt.Sprint(m.boots), board.Reporter()
 	})
 	m.assignment.Set(wire.Assignment{})

@@ -86,11 +86,7 @@ func (m Machine) load(d *bootDisk) (loaded Loaded, err error) {
 	env, err := slots.EditEnv(loaded.Devices[efi], func(env *slots.Env) {
 		loaded.Slot = takeTry(env)
 		// A container has the host's kernel, and so boots with any arguments.
-		if env.Args.Stage == slots.ArgsStaged {
-			env.Args.Stage = slots.ArgsRunning
-		} else if env.Args.Stage == slots.ArgsRunning {
-			env.Args.Stage = slots.ArgsFailed
-		}
+		env.Args.Stage = env.Args.Stage.AfterBoot()
 	})
 	if err != nil {
 		return loaded, err

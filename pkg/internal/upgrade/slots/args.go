@@ -18,6 +18,11 @@ const (
 	ArgsFailed  ArgsStage = "0"
 )
 
+// AfterBoot counts as GRUB does.
+func (s ArgsStage) AfterBoot() ArgsStage {
+	return map[ArgsStage]ArgsStage{ArgsStaged: ArgsRunning, ArgsRunning: ArgsFailed, ArgsFailed: ArgsFailed}[s]
+}
+
 // EditArgs returns the result.
 func (d Disk) EditArgs(edit func(KernelArgs) KernelArgs) (KernelArgs, error) {
 	env, err := d.edit(func(e *Env) { e.Args = edit(e.Args) })
