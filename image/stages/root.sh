@@ -59,13 +59,17 @@ add_overlays() {
 	for overlay in $OVERLAYS; do
 		add_overlay "overlays/$overlay" u+rw,go=rX,a-s
 	done
-	if [ -n "$OWN_OVERLAY" ]; then
-		add_overlay "$OWN_OVERLAY" go-w
-	fi
-	if [ -n "$(ls -A "$root/var")" ]; then
-		echo "OVERLAY has files for /var, or for a link into it such as /opt or /usr/local. The data partition would hide them: put them under /usr or /etc." >&2
-		exit 1
-	fi
+}
+
+add_own_overlay() {
+	local path
+	while read -r path; do
+		if [ -e "$OWN_OVERLAY/$path" ]; then
+			echo "OVERLAY has $path, which on a node is on the data partition. Put its files elsewhere under usr or etc." >&2
+			exit 1
+		fi
+	done < <(echo var && find "$root" -type l -lname '*var/*' -printf '%P\n')
+	add_overlay "$OWN_OVERLAY" go-w
 }
 
 add_identity() {
@@ -81,4 +85,7 @@ cp -al --remove-destination "$WORK/drivers-$ARCH/usr" "$root"
 add_programs
 add_system_images
 add_overlays
+if [ -n "$OWN_OVERLAY" ]; then
+	add_own_overlay
+fi
 add_identity
