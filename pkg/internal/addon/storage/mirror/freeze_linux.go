@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/program"
 )
 
 // DRBD 8.4 loses a flush that is under way as it freezes: a thaw ends only what is in its transfer log, where flushes are not.
@@ -55,8 +60,26 @@ func (h *holder) checkForLostWrite(ctx context.Context, s arbiter.State) {
 	}
 	if h.checkedAt = time.Now(); h.slot.LongestHeld() > lostAfter {
 		h.fail("write to it", errors.New("the kernel has lost a write, so the machine reboots"))
-		if err := h.node.Units.Reboot(ctx); err != nil {
-			slog.Warn("cannot reboot", "error", err)
-		}
+		slog.Warn("cannot reboot", "error", h.slot.rebootAtOnce(ctx))
 	}
+}
+
+// rebootAtOnce is a power cut with all other file systems written out. A shutdown in order would wait for this one at each of its steps.
+func (s slot) rebootAtOnce(ctx context.Context) error {
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("ext4", "btrfs")) // All that matters has been synced anyway.
+	synced := make(chan struct{})
+	go func() {
+		defer close(synced)
+		seen := map[[2]int]bool{{majorNumber, int(s.Device)}: true}
+		// Volumes lie in files of what was mounted before them.
+		for _, m := range slices.Backward(mounts) {
+			if device := [2]int{m.Major, m.Minor}; !seen[device] {
+				seen[device] = true
+				_, _ = program.Run(ctx, "sync", "--file-system", m.Mountpoint)
+			}
+		}
+		_, _ = program.Run(ctx, "journalctl", "--sync")
+	}()
+	watch.Wait(ctx, stopTimeout, synced)
+	return unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
 }

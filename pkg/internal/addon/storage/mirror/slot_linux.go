@@ -173,9 +173,6 @@ func (s slot) stop(ctx context.Context) error {
 			err = errors.Join(err, unix.Unmount(path, unix.MNT_DETACH))
 		}
 		s.flush(ctx, stopTimeout) // The unmount does it too, unless a container lingers.
-		if s.LongestHeld() > lostAfter && !s.State().Frozen {
-			return err // The device would never close.
-		}
 		if err = errors.Join(err, s.release(ctx)); err != nil {
 			return errors.Join(err, s.abort(ctx))
 		}
