@@ -172,7 +172,8 @@ func TestAMirroredDatabaseKeepsEveryAcknowledgedCommit(t *testing.T) {
 		user, _ := sides(c, database)
 		keepFlushing(c, user)
 		boot := c.Exec(user, "cat", bootID)
-		c.WaitExec(user, `drbdsetup suspend-io 0; sleep 1; drbdsetup resume-io 0; sleep 1; grep -P '\t0\tW\t.*suspended' /sys/kernel/debug/drbd/resources/*/volumes/0/oldest_requests`)
+		// The daemon thaws it again.
+		c.WaitExec(user, `drbdsetup suspend-io 0; sleep 5; grep ' C r' /proc/drbd && grep suspended /sys/kernel/debug/drbd/resources/*/volumes/0/oldest_requests`)
 		began := time.Now()
 		c.Timeout = 15 * time.Minute
 		c.WaitExec(user, "! grep -x "+boot+" "+bootID)
