@@ -28,6 +28,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/scrape"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/tolerations"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/vitals"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/admission"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
@@ -58,6 +59,7 @@ var addons = []addon.Addon{
 	databackup.Addon,
 	failover.Addon,
 	netboot.Addon,
+	vitals.Addon,
 }
 
 // AddonOptions is what the daemon tells the add-on controllers, as the paths of two files.

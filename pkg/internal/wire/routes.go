@@ -8,6 +8,7 @@ const (
 	RouteRelease = "/v1/release"
 	RouteLogs    = "/v1/logs"
 	RouteSystem  = "/v1/system"
+	RouteVitals  = "/v1/vitals"
 
 	// RouteBundle is a task that takes an upload, and gives out a bundle by its digest.
 	RouteBundle = "/v1/bundle"

@@ -79,6 +79,14 @@ const (
 	RolesUnbound      Code = "RolesUnbound"
 	SlotsFailing      Code = "SlotsFailing"
 	HostSetupFailed   Code = "HostSetupFailed"
+	NotifyFailing     Code = "NotifyFailing"
+	DiskFilling       Code = "DiskFilling"
+	VolumeFilling     Code = "VolumeFilling"
+	DiskWorn          Code = "DiskWorn"
+	DiskFailing       Code = "DiskFailing"
+	LowVoltage        Code = "LowVoltage"
+	Overheating       Code = "Overheating"
+	NoSpare           Code = "NoSpare"
 )
 
 // blocking is in the order of a boot, so that each may be the cause of all after it.

@@ -20,9 +20,12 @@ func (r root) read(name string) string {
 }
 
 // field returns the first word after "key:" in a file such as /proc/meminfo.
-func (r root) field(name, key string) string {
+func (r root) field(name, key string) string { return r.after(name, key+":") }
+
+// after returns the second word of the line that begins with a word.
+func (r root) after(name, word string) string {
 	for line := range strings.Lines(r.read(name)) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == key+":" {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == word {
 			return words[1]
 		}
 	}
