@@ -31,7 +31,7 @@ race = -race -tags netgo,osusergo
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-alerts test-ui screenshot test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -78,7 +78,7 @@ test-e2e: build image-raw
 	$(suite) -tags faults -timeout 30m -run '$(telling_faults)' ./test/faults/...
 
 test-all:
-	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
+	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-alerts test-ui test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
 
 # FOCUS is a regular expression that chooses tests by name.
 test-conformance: build image-raw
@@ -130,6 +130,11 @@ test-edge: build image-raw
 	scripts/install.sh image lab test apps
 	scripts/as-root.sh test/edge/debian.sh '$(CACHE)/work/debian'
 	NODEINIT_DEBIAN='$(CACHE)/work/debian' $(suite) -tags e2e -timeout 30m ./test/edge/...
+
+test-alerts: build image-raw
+	scripts/install.sh lab test
+	test/upgrade/releases.sh dist/upgrade next
+	NODEINIT_NTFY="$$(scripts/tool.sh ntfy)" NODEINIT_RELEASES='$(CURDIR)/dist/upgrade' $(suite) -tags e2e -timeout 45m ./test/alerts
 
 test-faults: build image-raw
 	scripts/install.sh lab test

@@ -51,6 +51,10 @@ type seedReport struct {
 	TrustedNetworks []string `json:"trustedNetworks,omitempty"`
 	// Ingress has the address, and the email address for ACME.
 	Ingress []string `json:"ingress,omitempty"`
+	// Notify and Heartbeat are the hosts of their URLs, and NotifyFormat is what the first is sent.
+	Notify       string              `json:"notify,omitempty"`
+	NotifyFormat config.NotifyFormat `json:"notifyFormat,omitempty"`
+	Heartbeat    string              `json:"heartbeat,omitempty"`
 	// OIDC is the provider's issuer.
 	OIDC string `json:"oidc,omitempty"`
 	// ExtraArgs names only the components, since a flag may hold a secret.
@@ -149,6 +153,9 @@ func newSeedReport(s *seed.Seed) seedReport {
 	if report.Install, report.KernelArgs, report.Netboot = c.Install.Disk.String(), c.KernelArgs, c.Netboot; c.Install.Erase {
 		report.Install += ", erasing it"
 	}
+	if report.Notify, report.Heartbeat = c.Notify.Hosts(); report.Notify != "" {
+		report.NotifyFormat = c.Notify.Receiver()
+	}
 	for _, taint := range c.Taints {
 		report.Taints = append(report.Taints, taint.String())
 	}
@@ -234,6 +241,10 @@ func (r seedReport) print(out io.Writer) error {
 	row("extraArgs", r.ExtraArgs...)
 	row("proxy", r.Proxy)
 	row("oidc", r.OIDC)
+	if r.Notify != "" {
+		row("notify", r.Notify+", as "+string(r.NotifyFormat))
+	}
+	row("heartbeat", r.Heartbeat)
 	row("trusted", r.TrustedNetworks...)
 	row("hostname", cmp.Or(r.Hostname, "none: the node picks its name"))
 	row("SSH keys", fmt.Sprint(len(r.SSHAuthorizedKeys)))

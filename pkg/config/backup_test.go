@@ -115,7 +115,7 @@ func TestS3KeysAreNeverShown(t *testing.T) {
 	if err := json.NewEncoder(&out).Encode(config.Config{Backup: config.Backup{S3: s3}}); err != nil {
 		t.Fatal(err)
 	}
-	if strings.Contains(out.String(), "hush") || strings.Count(out.String(), "[secret]") != 11 {
+	if strings.Contains(out.String(), "hush") || strings.Count(out.String(), "[secret]") != 13 {
 		t.Error(out.String())
 	}
 }

@@ -65,6 +65,7 @@ type Config struct {
 	Install    Install
 	// Netboot has the leader answer blank machines that boot from the network.
 	Netboot bool
+	Notify  Notify
 }
 
 // Role is what a machine asks to be.

@@ -82,6 +82,7 @@ var blockKeys = []Key{
 	{"charts", Cluster, Traits{Secret: true}, (*Config).decodeCharts, encodeCharts},
 	{"oidc", Cluster, Traits{Restarts: []string{"kube-apiserver"}}, (*Config).decodeOIDC, encodeOIDC},
 	{"netboot", Cluster, Traits{}, (*Config).decodeNetboot, func(c Config) any { return c.Netboot }},
+	{"notify", Cluster, Traits{Secret: true}, (*Config).decodeNotify, encodeNotify},
 
 	{"role", Machine, Traits{Workers: true, Local: true, Own: true}, (*Config).decodeRole, func(c Config) any { return c.Role }},
 	{"zone", Machine, Traits{Workers: true, Local: true}, (*Config).decodeZone, func(c Config) any { return c.Zone }},

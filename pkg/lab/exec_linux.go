@@ -127,6 +127,9 @@ func (l *Lab) DialContext(ctx context.Context, network, address string) (net.Con
 	return l.network().DialContext(ctx, network, address)
 }
 
+// Listen takes TCP connections on a port of the Client, for a server that the machines are to call.
+func (l *Lab) Listen(port int) (net.Listener, error) { return l.network().Listen(port) }
+
 // NameClient makes the lab's DNS resolve these names to the Client's address.
 func (l *Lab) NameClient(ctx context.Context, names ...string) error {
 	for _, name := range names {

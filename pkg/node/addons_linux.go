@@ -6,6 +6,10 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/alerts"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/applications"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/timeline"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
@@ -60,6 +64,9 @@ var addons = []addon.Addon{
 	failover.Addon,
 	netboot.Addon,
 	vitals.Addon,
+	alerts.Addon,
+	timeline.Addon,
+	applications.Addon,
 }
 
 // AddonOptions is what the daemon tells the add-on controllers, as the paths of two files.

@@ -95,6 +95,7 @@ type daemon struct {
 	assignment       watch.Value[wire.Assignment]
 	contact          watch.Value[wire.Contact]
 	surroundings     watch.Value[wire.Surroundings]
+	hints            watch.Value[[]discovery.Hint]
 	readyServers     watch.Value[[]netip.AddrPort]
 	etcd             watch.Value[datastore.Status]
 	node             watch.Value[component.Node]
@@ -202,7 +203,6 @@ func (d *daemon) measure(hardware cluster.Hardware) report.Machine {
 func (d *daemon) membership() []runner {
 	var (
 		standing  watch.Value[discovery.Standing]
-		hints     watch.Value[[]discovery.Hint]
 		bootstrap watch.Value[[]netip.Addr]
 	)
 	config, finding := d.seed.Config, d.board.Reporter()
@@ -210,7 +210,7 @@ func (d *daemon) membership() []runner {
 		return &discovery.Service{
 			Cluster: config.Cluster, Keys: keys, ID: d.memory.Identity.ID(), FullToken: d.keys.IsFull(), Assignment: &d.assignment,
 			Link: &d.link, Standing: &standing, Contacts: func(context.Context) []netip.Addr { return bootstrap.Get() },
-			Hints: &hints, Strangers: &d.strangers, Health: finding,
+			Hints: &d.hints, Strangers: &d.strangers, Health: finding,
 		}
 	}}
 	// Gossip would have others dial an edge node. It is found by its tunnel instead.
@@ -230,7 +230,7 @@ func (d *daemon) membership() []runner {
 		&peers.BootstrapAddresses{Config: &d.configured.config, Assignment: &d.assignment, Contact: &d.contact, Addresses: &bootstrap},
 		&peers.PeerWatcher{
 			Client: d.client, Slowness: d.slowness, Self: d.self, Assignment: &d.assignment, Contact: &d.contact,
-			Hints: &hints, BootstrapAddresses: &bootstrap, Surroundings: &d.surroundings,
+			Hints: &d.hints, BootstrapAddresses: &bootstrap, Surroundings: &d.surroundings,
 		},
 		&peers.Neighbours{Cluster: config.Cluster, Self: d.self, Surroundings: &d.surroundings, Strangers: &d.strangers, Health: d.board.Reporter()},
 		&checkin.Joiner{
@@ -321,6 +321,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	d.coordinate(server, store)
 	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{
 		Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin, FoundingToken: &foundingToken, SharedImages: new(watch.Value[[]wire.SharedImage]),
+		Status: server.LeaderStatus, Hints: &d.hints,
 	}, server, components)
 	return append(ofAddons,
 		member,

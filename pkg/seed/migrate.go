@@ -76,7 +76,7 @@ func decodeAsFirstRelease(data []byte) (text []byte, _ error) {
 
 // ForFormat1 returns the files without the keys that releases of that format refuse, so that the node still has a seed after a rollback.
 func (k Kept) ForFormat1() Files {
-	if files, err := without(k.Files, chartsKey, "disks", "ingress", "install", "kernelArgs", "netboot", "oidc", "proxy", "trustedNetworks"); err == nil {
+	if files, err := without(k.Files, chartsKey, "disks", "ingress", "install", "kernelArgs", "netboot", "notify", "oidc", "proxy", "trustedNetworks"); err == nil {
 		return files
 	}
 	return k.Files // What cannot be read is no worse for being left alone.

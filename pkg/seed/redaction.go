@@ -32,7 +32,7 @@ var (
 func (s *Seed) Secrets() []string {
 	c := s.Config
 	_, body, _ := strings.Cut(string(c.Token), "-")
-	all := slices.Concat([]string{body}, s.Host.Network.Passwords(), c.Proxy.Passwords(), flagSecrets(c))
+	all := slices.Concat([]string{body}, s.Host.Network.Passwords(), c.Proxy.Passwords(), c.Notify.Secrets(), flagSecrets(c))
 	if s3 := c.Backup.S3; s3 != nil {
 		all = append(all, string(s3.AccessKey), string(s3.SecretKey))
 	}

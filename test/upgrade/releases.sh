@@ -40,6 +40,9 @@ change_b() {
 	replace $registry 'Encode(recordFormat, node)' "Encode(2, node, $migration)"
 }
 
+# Only its version differs.
+change_next() { :; }
+
 # Its label claims a Kubernetes far ahead.
 change_future() {
 	replace image/stages/slot.sh '"$kubernetes"' v1.99.0

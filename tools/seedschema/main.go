@@ -106,6 +106,8 @@ func writtenAs(t reflect.Type) *schema {
 		return &schema{Type: "string", Pattern: `^\s*niw?1-[a-z2-7\s]+$`}
 	case reflect.TypeFor[config.DiskUse]():
 		return &schema{Enum: []any{config.UseVolumes}}
+	case reflect.TypeFor[config.NotifyFormat]():
+		return &schema{Enum: []any{config.FormatNtfy, config.FormatSlack, config.FormatDiscord, config.FormatJSON}}
 	case reflect.TypeFor[config.Role]():
 		return &schema{Enum: []any{config.RoleAuto, config.RoleControlPlane, config.RoleWorker, config.RoleEdge}}
 	}
@@ -140,7 +142,7 @@ func loosen(object *schema, prefix string, manual map[string]string) error {
 		switch key {
 		case "backup", "loadBalancer", "proxy":
 			errs = append(errs, loosen(value, "", manual))
-		case "s3", "oidc", "ingress", "acme", "install":
+		case "s3", "oidc", "ingress", "acme", "install", "notify":
 			errs = append(errs, loosen(value, key+".", manual))
 		case "charts":
 			errs = append(errs, loosen(value.Items, key+".", manual))
@@ -171,7 +173,7 @@ var (
 // readManual returns the last cell of each row in the tables of keys.
 func readManual(docs string) (map[string]string, error) {
 	meanings := map[string]string{}
-	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md", "charts.md", "installing.md"} {
+	for _, page := range []string{"seed.md", "backups.md", "containers.md", "applications.md", "access.md", "ingress.md", "charts.md", "installing.md", "alerts.md"} {
 		text, err := os.ReadFile(filepath.Join(docs, page))
 		if err != nil {
 			return nil, err

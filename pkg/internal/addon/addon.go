@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/netip"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -119,6 +121,11 @@ type ControlPlane struct {
 	Admin watch.View[kube.Access]
 	// FoundingToken is a secret that all voters have and that no rotation changes, for a salt. It is set before Admin is.
 	FoundingToken watch.View[string]
+
+	// Status is what the operator sees. It fails unless the node leads.
+	Status func() (api.Status, error)
+	// Hints are the nodes that gossip knows of.
+	Hints watch.View[[]discovery.Hint]
 
 	// SharedImages are the images that nodes can get from each other. One add-on writes it, on the leader; elsewhere it is nil.
 	SharedImages *watch.Value[[]wire.SharedImage]

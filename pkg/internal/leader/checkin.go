@@ -76,7 +76,7 @@ func (t *Term) register(ctx context.Context, a admission.Arrival) error {
 		return admission.Admit(registry, a, stillThere(registry, gone))
 	})
 	if _, known := registry.Node(a.ID); !known && err == nil {
-		slog.Info("admitted a node", "name", t.snapshot.Get().assignmentOf(a.ID).Name, "id", a.ID, "fullToken", a.Full)
+		t.Record(t.snapshot.Get().assignmentOf(a.ID).Name+" joined", "the machine "+a.ID.Short()+" has proved the "+map[bool]string{true: "full", false: "worker"}[a.Full]+" token")
 	}
 	if _, known := registry.Node(a.ID); known && err != nil && gone == nil && !errors.Is(err, context.Canceled) {
 		// etcd may be out of space. A member must still hear its assignment.

@@ -93,7 +93,7 @@ func (p *planner) step(ctx context.Context) bool {
 		p.noteRefusal(step, err)
 		return true
 	}
-	slog.Info(step.Reason, "step", step.Action.String())
+	p.term.recordStep(current, step)
 	p.endRefusals()
 	if step.Action != membership.MoveLeader {
 		p.changed = true

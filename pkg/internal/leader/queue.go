@@ -96,12 +96,8 @@ func (t *Term) storePlan(planned snapshot, state rollout.State, queue nodeop.Que
 	if err != nil {
 		return err
 	}
-	logRollout(planned, state)
-	for _, op := range queue {
-		if record, _ := planned.registry.Node(op.Node); op != planned.registry.Cluster.Queue.ByID(op.ID) {
-			slog.Info("carrying out an order", "name", record.Name, "order", string(op.Kind), "stage", string(op.Stage), "failure", op.Failure)
-		}
-	}
+	t.recordRollout(planned, state)
+	t.recordOrders(planned, queue)
 	return nil
 }
 

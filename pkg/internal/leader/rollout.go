@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -24,18 +23,6 @@ func (l *Leader) takeBackup(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return l.Self.Get().Name + ":" + path, nil
-}
-
-func logRollout(before snapshot, state rollout.State) {
-	former := before.registry.Cluster.Rollout
-	if state.Release.Version != former.Release.Version || state.Active != former.Active {
-		slog.Info("the cluster's release", "version", state.Release.Version, "underWay", state.Active)
-	}
-	for _, move := range state.Upgrades {
-		if record, _ := before.registry.Node(move.Node); move != former.UpgradeOf(move.Node) {
-			slog.Info("moving a node", "name", record.Name, "version", move.Version, "stage", string(move.Stage))
-		}
-	}
 }
 
 // rolloutView asks each member's etcd itself, since a report may be seconds old.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -31,6 +32,7 @@ type Term struct {
 	connect func(*Term, *kube.Session) (NodeAPI, error)
 	keys    *pki.Keyring
 	tunnels tunnel.Hub
+	events  chan api.Event
 
 	// reading orders reads and writes of etcd, so that snapshot never goes back in time.
 	reading  sync.Mutex
@@ -71,7 +73,7 @@ type presence struct {
 
 func (l *Leader) newTerm(ctx context.Context, self cluster.NodeID) *Term {
 	now := time.Now()
-	return &Term{ctx: ctx, began: now, grewAt: now, self: self, store: l.Store, keys: l.Keys, connect: l.Connect, present: map[cluster.NodeID]presence{}}
+	return &Term{ctx: ctx, began: now, grewAt: now, self: self, store: l.Store, keys: l.Keys, connect: l.Connect, present: map[cluster.NodeID]presence{}, events: make(chan api.Event, maxUnread)}
 }
 
 // Registry returns etcd's records as they were last read.
@@ -111,7 +113,8 @@ func (r snapshot) assignmentOf(id cluster.NodeID) wire.Assignment {
 		ClusterID: whole.ID, ClusterEpoch: whole.ClusterEpoch, Settings: whole.Settings, Members: r.members,
 		Name: record.Name, Hostname: hostname, EndBoot: op.EndBoot, PowerOff: op.EndBoot != "" && op.Kind.PowersOff(), EdgeAddress: record.EdgeAddress(), Config: r.config[id],
 		Keys: r.registry.Trust.Rotation.OrderFor(id, isMember, record.Full), Revoked: r.revoked,
-		Version: whole.Rollout.Release.Version, Kubernetes: rollout.OldestKubernetes(voters), Hold: whole.Rollout.Hold(r.recorded(record), voters), NodeUpgrade: whole.Rollout.UpgradeOf(id),
+		PlannedOutage: len(r.members) < 3 && slices.ContainsFunc(r.members, func(m wire.Member) bool { return !m.Learner && whole.SentDown(m.Node) }),
+		Version:       whole.Rollout.Release.Version, Kubernetes: rollout.OldestKubernetes(voters), Hold: whole.Rollout.Hold(r.recorded(record), voters), NodeUpgrade: whole.Rollout.UpgradeOf(id),
 	}
 }
 

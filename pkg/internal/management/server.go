@@ -126,17 +126,7 @@ func (s *Server) report(ctx context.Context, caller rpc.Caller, query url.Values
 
 // status is the leader's if it can be had, and else what this node sees for itself.
 func (s *Server) status(ctx context.Context, _ rpc.Caller, query url.Values) (api.Status, error) {
-	if assignment, nodes, err := s.Leader.NodeStatuses(); err == nil {
-		status := summarize(assignment, assignment.Name, nodes)
-		status.Upgrade = describeRollout(s.Leader.Rollout())
-		for _, describe := range s.Describe {
-			describe(&status)
-		}
-		for i, node := range status.Nodes {
-			if op, waiting := s.Leader.OrderFor(cluster.NodeID(node.ID)); op.ID != 0 {
-				status.Nodes[i].Order = &api.Order{Action: api.NodeAction(op.Kind.Command()), Stage: string(op.Stage), Waiting: waiting}
-			}
-		}
+	if status, err := s.LeaderStatus(); err == nil {
 		return status, nil
 	}
 	if leader, ok := s.forwardTo(query); ok {

@@ -6,10 +6,31 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
+
+// LeaderStatus returns rpc.ErrNotLeader while the node does not lead.
+func (s *Server) LeaderStatus() (api.Status, error) {
+	assignment, nodes, err := s.Leader.NodeStatuses()
+	if err != nil {
+		return api.Status{}, err
+	}
+	status := summarize(assignment, assignment.Name, nodes)
+	status.Upgrade = describeRollout(s.Leader.Rollout())
+	for _, describe := range s.Describe {
+		describe(&status)
+	}
+	for i, node := range status.Nodes {
+		if op, waiting := s.Leader.OrderFor(cluster.NodeID(node.ID)); op.ID != 0 {
+			status.Nodes[i].Order = &api.Order{Action: api.NodeAction(op.Kind.Command()), Stage: string(op.Stage), Waiting: waiting}
+		}
+	}
+	return status, nil
+}
 
 // ownView lists the machines that a node knows of without a leader: itself,
 // those that it hears, and the members of etcd that it does not.

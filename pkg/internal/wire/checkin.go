@@ -36,6 +36,8 @@ type Assignment struct {
 	EndBoot string `json:"endBoot,omitempty"`
 	// PowerOff turns that reboot into a shutdown.
 	PowerOff bool `json:"powerOff,omitempty"`
+	// PlannedOutage is true while a voter goes down on purpose, and takes the quorum with it.
+	PlannedOutage bool `json:"plannedOutage,omitempty"`
 	// Hostname is the one that the node joined with, if that is not its name.
 	Hostname string              `json:"hostname,omitempty"`
 	Config   ConfigOrder         `json:"config,omitzero"`

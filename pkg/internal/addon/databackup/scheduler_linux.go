@@ -182,7 +182,7 @@ func (s *scheduler) take(ctx context.Context, v view, it item) error {
 func (s *scheduler) takeInto(ctx context.Context, v view, it item, l located) error {
 	l, err := s.backUp(ctx, it, l, v.policy.Keep, func(rpc.Progress) {})
 	if err == nil {
-		slog.Info("took a backup", "of", it.String(), "place", l.place.name)
+		s.Leader.Record("backed up the "+it.String()+" to "+l.place.name, "it was due")
 	}
 	// What the try has left would keep the place full, and so would copies beyond a keep that was lowered.
 	if errors.Is(err, repository.ErrFull) && len(l.Snapshots) == 0 && l.remove(ctx, s.Keys) == nil {

@@ -37,7 +37,7 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 		var session kube.Session
 		w := watcher{machines: func() []machine { return machinesOf(t.Registry(), t.HeardAt) }, knock: knock, wasUp: start.wasUp, connect: func() (kubernetes, error) {
 			client, err := plane.API(&session)
-			return mover{client, plane.Images.Registry, plane.SharedImages}, err
+			return mover{client, plane.Images.Registry, plane.SharedImages, t.Record}, err
 		}}
 		return w.run(ctx)
 	}

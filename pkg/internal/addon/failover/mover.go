@@ -3,7 +3,6 @@ package failover
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,6 +27,7 @@ type mover struct {
 	client     *kube.Client
 	registries *registry.Client
 	shared     watch.View[[]wire.SharedImage]
+	record     func(what, why string)
 }
 
 func (m mover) sight(ctx context.Context, name string) (sighting, error) {
@@ -44,7 +44,7 @@ func (m mover) sight(ctx context.Context, name string) (sighting, error) {
 }
 
 func (m mover) unroute(ctx context.Context, node string) error {
-	slog.Warn("a machine is gone, and Services stop sending to it", "name", node)
+	m.record("Services stopped sending to "+node, "the machine neither checks in nor answers")
 	return m.client.DeclareUnreachable(ctx, node, goneReason, "The machine neither checks in with nodeinit's leader nor answers it.")
 }
 
@@ -91,8 +91,10 @@ func (m mover) movePod(ctx context.Context, images atHand, pod corev1.Pod, homes
 		if err := m.client.DeletePod(ctx, pod); err != nil {
 			return err
 		}
-		slog.Info("moving a pod off a machine that is gone", "name", pod.Spec.NodeName, "pod", pod.Namespace+"/"+pod.Name)
+		m.record("moved the pod "+pod.Namespace+"/"+pod.Name, pod.Spec.NodeName+" is gone")
 		event.Reason, event.Message = "Moved", pod.Spec.NodeName+" is gone, so the pod is made again on another node."
+	} else {
+		m.record("left the pod "+pod.Namespace+"/"+pod.Name+" on "+pod.Spec.NodeName+" to Kubernetes", why)
 	}
 	_ = new(kube.Warner).Warn(ctx, m.client, []kube.Warning{event}) // A namespace that is ending takes no event.
 	return nil

@@ -31,6 +31,7 @@ type Term interface {
 	// Watch returns the leader's own assignment, and channels that close when the registry or a node's report has news.
 	Watch() (wire.Assignment, []<-chan struct{})
 	OrderConfig(orders map[cluster.NodeID]wire.ConfigOrder)
+	Record(what, why string)
 }
 
 // Blobs keeps the values.

@@ -107,6 +107,14 @@ func withoutSecrets(key keys.Key, plain any, s *seed.Seed, hide func(string) str
 			proxy["password"] = string(s.Config.Proxy.URL)
 		}
 		return proxy, nil
+	case key.Name == keys.Notify:
+		receiver, heartbeat := s.Config.Notify.Hosts()
+		return mapTexts("", plain, func(field, text string) string {
+			if host, isURL := map[string]string{"url": receiver, "heartbeat": heartbeat}[field]; isURL {
+				return host + " " + hide(text)
+			}
+			return text
+		}), nil
 	case key.Name == keys.Backup, key.Name == "registries":
 		return plain, nil
 	default:

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -168,8 +169,11 @@ func (t *term) commit(ctx context.Context, planned datastore.Registry, before, n
 }
 
 func (t *term) afterCommit(ctx context.Context, before, next revision.State) {
-	if last := next.Last(); last.Number != before.Number || last.Failure != before.Last().Failure {
-		slog.Info("the cluster's configuration", "revision", last.Number, "kind", string(last.Kind), "keys", strings.Join(last.Keys(), ","), "failure", last.Failure)
+	switch last := next.Last(); {
+	case last.Failure != "" && (last.Number != before.Number || last.Failure != before.Last().Failure):
+		t.Record(fmt.Sprintf("took back revision %d of the configuration", last.Number), last.Failure)
+	case last.Number != before.Number:
+		t.Record(fmt.Sprintf("revision %d of the configuration set %s", last.Number, cmp.Or(strings.Join(last.Keys(), ", "), "no key")), fmt.Sprintf("%s, by %s", last.Kind, cmp.Or(last.Author, "the cluster")))
 	}
 	needed, kept := next.Stored(), map[string]bool{}
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(before.Stored())), func(digest keys.Digest) bool { return !needed[digest] }) {

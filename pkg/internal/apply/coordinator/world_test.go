@@ -328,6 +328,8 @@ func (w *world) Watch() (wire.Assignment, []<-chan struct{}) {
 	return wire.Assignment{Members: []wire.Member{{Node: "a"}, {Node: "b"}, {Node: "c"}}}, []<-chan struct{}{changed}
 }
 
+func (*world) Record(string, string) {}
+
 func (w *world) OrderConfig(orders map[cluster.NodeID]wire.ConfigOrder) {
 	for id, order := range orders {
 		w.machine(string(id)).assignment.Set(wire.Assignment{Config: order})

@@ -30,6 +30,7 @@ const (
 	Ingress         = "ingress"
 	OIDC            = "oidc"
 	Netboot         = "netboot"
+	Notify          = "notify"
 	KernelArgs      = "kernelArgs"
 	Role            = "role"
 	Taints          = "taints"
@@ -72,7 +73,7 @@ func (k Key) InBlock() bool {
 
 // IsSetting reports whether the key is one of cluster.Settings, which nodes take from their assignments.
 func (k Key) IsSetting() bool {
-	return k.Scope == config.Cluster && !slices.Contains([]string{Backup, Manifests, Charts, OIDC, Netboot}, k.Name)
+	return k.Scope == config.Cluster && !slices.Contains([]string{Backup, Manifests, Charts, OIDC, Netboot, Notify}, k.Name)
 }
 
 // Reaches reports whether a machine with the full token, or with a worker token, gets the cluster's value.

@@ -179,3 +179,12 @@ func (n Network) DialContext(ctx context.Context, network, address string) (net.
 	}
 	return n.client().Dial(ctx, network, net.JoinHostPort(host, port))
 }
+
+// Listen takes TCP connections on a port of the client.
+func (n Network) Listen(port int) (listener net.Listener, err error) {
+	err = n.client().Enter(unix.CLONE_NEWNET, func() error {
+		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{Port: port})
+		return err
+	})
+	return listener, err
+}

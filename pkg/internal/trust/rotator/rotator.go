@@ -4,7 +4,6 @@ package rotator
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
@@ -177,7 +176,7 @@ func (r *Rotator) step(ctx context.Context, t *leader.Term, p *progress) (waitin
 		return datastore.Change{Cluster: now.Cluster}
 	})
 	if err == nil && plan.State.Step != s.Step {
-		slog.Info("rotating the cluster's keys", "step", cmp.Or(string(plan.State.Step), "done"))
+		t.Record("the rotation of the keys went on to: "+cmp.Or(string(plan.State.Step), "done"), "every node that is on has passed the step "+string(s.Step))
 	}
 	if heir, found := assignment.MemberOn(plan.HandOver); found && err == nil {
 		err = t.HandOver(ctx, heir)

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -140,7 +140,7 @@ func (t *term) edit(ctx context.Context, name string, change func(arbiter.Record
 		return arbiter.Record{}, cmp.Or(err, fmt.Errorf("the volume %s is gone", name))
 	}
 	if next.Copies != before.record.Copies {
-		slog.Info("a mirrored volume's copies have changed", "claim", before.claimName(), "copies", listCopies(next))
+		t.Record("the copies of the claim "+before.claimName()+" changed", "they are now "+listCopies(next))
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -152,11 +152,14 @@ func countCurrent(r arbiter.Record) int {
 	return len(slices.DeleteFunc(r.Copies[:], func(c arbiter.Copy) bool { return !c.Current }))
 }
 
-func listCopies(r arbiter.Record) (text string) {
+func listCopies(r arbiter.Record) string {
+	var copies []string
 	for _, c := range r.Copies {
-		text += fmt.Sprintf("[%s current=%t]", c.Node, c.Current)
+		if c.Node != "" {
+			copies = append(copies, map[bool]string{true: "current", false: "outdated"}[c.Current]+" on "+c.Node)
+		}
 	}
-	return text
+	return strings.Join(copies, " and ")
 }
 
 // report answers a node about its own copy only.

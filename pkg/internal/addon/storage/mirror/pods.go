@@ -86,7 +86,7 @@ func lookAtPods(ctx context.Context, t *term, v volume) error {
 			err = errors.Join(err, failure)
 			continue
 		}
-		slog.Info("moving a pod to its mirrored volume", "pod", pod.Namespace+"/"+pod.Name, "from", pod.Spec.NodeName, "why", why)
+		t.Record("moved the pod "+pod.Namespace+"/"+pod.Name+" from "+pod.Spec.NodeName+" to its mirrored volume", why)
 		event := kube.Warning{About: v.claim, Reason: "Moved", Message: fmt.Sprintf("The pod %s is deleted, because %s.", pod.Name, why)}
 		_ = new(kube.Warner).Warn(ctx, t.client, []kube.Warning{event}) // A namespace that is ending takes no event.
 	}
