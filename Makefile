@@ -31,7 +31,7 @@ race = -race -tags netgo,osusergo
 # With the change of all addresses in test/e2e, these are the three faults that `make test` shows.
 telling_faults = ^Test(DeadVoter|ReflashedFounder)
 
-.PHONY: build image image-raw dist cluster lint test test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-alerts test-ui screenshot test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
+.PHONY: build image image-raw dist cluster lint test test-rules test-unit test-e2e test-all test-conformance test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-alerts test-ui screenshot test-faults test-soak test-qemu test-upgrade test-last-release test-arm bench clean clean-cache check-arch always
 .NOTPARALLEL:
 
 build: bin/nodeinit
@@ -64,7 +64,11 @@ cluster: build image-raw
 lint:
 	scripts/lint.sh
 
-test: lint test-unit test-e2e
+test: lint test-rules test-unit test-e2e
+
+test-rules:
+	"$$(scripts/tool.sh promtool)" check rules prometheus/rules.yaml
+	"$$(scripts/tool.sh promtool)" test rules prometheus/rules_test.yaml
 
 # Upstream's programs that have no test here are left out, since Go would compile all of Kubernetes again for them.
 test-unit:
@@ -78,7 +82,7 @@ test-e2e: build image-raw
 	$(suite) -tags faults -timeout 30m -run '$(telling_faults)' ./test/faults/...
 
 test-all:
-	scripts/test-all.sh dist/test-all lint test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-alerts test-ui test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
+	scripts/test-all.sh dist/test-all lint test-rules test-unit test-e2e test-defaults test-data test-mirror test-config test-keys test-apps test-ingress test-gateway test-edge test-alerts test-ui test-last-release test-conformance test-faults test-arm test-upgrade test-qemu
 
 # FOCUS is a regular expression that chooses tests by name.
 test-conformance: build image-raw

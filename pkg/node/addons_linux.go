@@ -18,7 +18,9 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/databackup"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/dns"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/failover"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/filling"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/foreign"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/hardware"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/imageshare"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/ingress"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/loadbalancer"
@@ -30,6 +32,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/policy"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/rights"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/scrape"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/spare"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/tolerations"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/vitals"
@@ -63,6 +66,9 @@ var addons = []addon.Addon{
 	databackup.Addon,
 	failover.Addon,
 	netboot.Addon,
+	filling.Addon,
+	hardware.Addon,
+	spare.Addon,
 	vitals.Addon,
 	alerts.Addon,
 	timeline.Addon,
@@ -122,6 +128,7 @@ func addonUnits() (ofNode, ofControlPlane []units.Name) {
 
 // plugIntoNode returns what the add-ons run on every node.
 func (d *daemon) plugIntoNode(n *addon.Node, server *management.Server) (runners []runner) {
+	d.sources = nil // An earlier try at wiring may have left some.
 	for _, a := range addons {
 		if a.OnNode != nil {
 			runners = append(runners, d.plug(a.OnNode(n), server)...)
@@ -147,6 +154,9 @@ func (d *daemon) plugIntoControlPlane(plane *addon.ControlPlane, server *managem
 func (d *daemon) plug(parts addon.Parts, server *management.Server) []runner {
 	if server.Addons = append(server.Addons, parts.Routes); parts.ActedOn != nil {
 		d.checks = append(d.checks, parts.ActedOn)
+	}
+	if parts.Metrics != nil {
+		d.sources = append(d.sources, parts.Metrics)
 	}
 	return parts.Runners
 }

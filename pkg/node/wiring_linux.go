@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/apply/follower"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup"
@@ -103,7 +102,9 @@ type daemon struct {
 	dataChecked      watch.Value[bool]
 	serviceAddresses watch.Value[[]netip.Addr]
 	strangers        watch.Value[[]netip.Addr]
-	describers       atomic.Pointer[[]func(*api.Status)]
+	// sources become metrics once all parts are wired.
+	sources []metrics.Source
+	metrics atomic.Pointer[[]metrics.Source]
 }
 
 // statusOutputs returns the parts that say how the node is doing. They need neither a seed nor an address.
@@ -117,7 +118,7 @@ func (d *daemon) statusOutputs() []runner {
 		&notice.StatusFile{Notice: &current, Store: notice.StoreOnBootDisk},
 		&notice.Distress{Notice: &current, Cluster: &d.clusterName},
 		&metrics.Server{
-			Version: d.version, Board: &d.board, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Describers: &d.describers,
+			Version: d.version, Board: &d.board, Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Sources: &d.metrics,
 			DiskSpace: func() (uint64, uint64, error) { return host.DiskSpace(string(home)) },
 		},
 	}
@@ -177,8 +178,8 @@ func (d *daemon) wire(hardware cluster.Hardware) ([]runner, error) {
 			return nil, err
 		}
 		parts = append(parts, more...)
-		d.describers.Store(&server.Describe)
 	}
+	d.metrics.Store(&d.sources)
 	if d.follower != nil {
 		d.follower.Connect(follower.Link{Leader: follower.Remote{Client: d.client}, Checks: d.checks, Slowness: d.slowness})
 	}
@@ -309,7 +310,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	backups := &backup.ClusterScheduler{
 		Dir: home.BackupDir(), Config: &d.configured.config, Take: server.Recovery.Backup, Self: d.self, Etcd: &d.etcd, Health: d.board.Reporter(),
 	}
-	server.Leader.KeepBackup = backups.KeepOne
+	server.Leader.KeepBackup, d.sources = backups.KeepOne, append(d.sources, backups.Metrics)
 	components := &controlplane.Components{
 		Keys: d.keys, Key: key, Store: store, Config: &d.configured.config, Units: &d.units,
 		RunDir: units.RunDir, Issue: component.Issue, EtcdKeys: member.Keyed(),

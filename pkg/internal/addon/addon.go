@@ -26,6 +26,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/role/controlplane"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/status/metrics"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -63,6 +64,8 @@ type Parts struct {
 	Routes map[string]http.Handler
 	// ActedOn holds a change to the configuration on trial until the add-on has done what it can about it.
 	ActedOn func(config.Config) bool
+	// Metrics adds to those of the node.
+	Metrics metrics.Source
 	// The rest count only on the control plane. Describe adds to the leader's status.
 	Describe func(*api.Status)
 	Leader   leader.Hooks
@@ -95,11 +98,13 @@ type Node struct {
 	DataChecked *watch.Value[bool]
 	SetVolumes  func([]string)
 	SetWitness  func(cluster.Witness)
-	// Volumes is set as the daemon is wired, for the add-ons that are listed later.
+	// Volumes and Celsius are set as the daemon is wired, for the add-ons that are listed later.
 	Volumes Volumes
+	// Celsius is that of the hottest sensor, or 0.
+	Celsius watch.View[float64]
 }
 
-// Volumes are a node's own, as backups need them. In each dir, the volume is the folder "data".
+// Volumes are a node's own, as backups and warnings need them. In each dir, the volume is the folder "data".
 type Volumes interface {
 	// Capture has read go through a volume as it is at one moment. If it calls read again, only that call counts.
 	// read's error wraps fs.ErrNotExist if files have vanished under it.
@@ -110,7 +115,22 @@ type Volumes interface {
 	RoomForNew() int64
 	// CopiesDirs returns a folder on each second disk, by the disk's ID.
 	CopiesDirs() map[string]string
+	// DataPartition does not count as used what the pool in it has only set aside.
+	DataPartition() (Usage, error)
+	// SecondDisks are named by their devices, such as "sdb".
+	SecondDisks() []Usage
+	// Claims returns those that have an enforced size, as NAMESPACE/NAME. A local one's figure may be a minute old.
+	Claims() []Usage
 }
+
+// Usage is how many bytes a disk or a claim holds, and how many it can.
+type Usage struct {
+	Name       string
+	Used, Size int64
+}
+
+// Ratio is from 0 to 1, but for a claim that has got past its size.
+func (u Usage) Ratio() float64 { return float64(u.Used) / float64(max(u.Size, 1)) }
 
 // ControlPlane is what an add-on may use on a node with the full token.
 type ControlPlane struct {

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/outbound"
+	"github.com/nodeinit/nodeinit/pkg/internal/status/metrics"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -22,6 +24,21 @@ type ClusterScheduler struct {
 	Self   watch.View[wire.Report]
 	Etcd   watch.View[datastore.Status]
 	Health *health.Reporter
+
+	takenAt watch.Value[time.Time]
+}
+
+var (
+	ageMetric    = metrics.NewGauge("backup_age_seconds", "The age of this voter's newest backup of the cluster's objects.")
+	periodMetric = metrics.NewGauge("backup_period_seconds", "How often backups are due, or 0 if they are off.")
+)
+
+// Metrics is a metrics.Source.
+func (a *ClusterScheduler) Metrics(out *metrics.Scrape) {
+	out.Set(periodMetric, max(0, a.Config.Get().Backup.Every.Seconds()))
+	if at := a.takenAt.Get(); !at.IsZero() {
+		out.Set(ageMetric, time.Since(at).Seconds())
+	}
 }
 
 // KeepOne takes the backup that precedes an upgrade. It has a folder of its own, where the schedule does not rotate it out.
@@ -41,7 +58,7 @@ func (a *ClusterScheduler) Run(ctx context.Context) error {
 		return watch.Each(ctx, a.Config, policy, func(ctx context.Context, _ string) error {
 			c := a.Config.Get()
 			return (&Scheduler{
-				Dir: a.Dir, Policy: c.Backup, Cluster: c.Cluster + "-" + id, Take: a.Take, Health: a.Health,
+				Dir: a.Dir, Policy: c.Backup, Cluster: c.Cluster + "-" + id, Take: a.Take, Health: a.Health, TakenAt: &a.takenAt,
 				Proxy:   outbound.ProxyOf(c),
 				Voting:  func() bool { etcd := a.Etcd.Get(); return etcd.Up() && !etcd.Learner },
 				Leading: func() bool { return a.Self.Get().Leads },

@@ -28,17 +28,19 @@ type view struct {
 }
 
 // untilDue returns how long to wait for the next backup; zero means now.
-//
-// The newest one's age is the larger of two measures, as each can fall short:
-// running time misses the time switched off, and the wall clock may go back.
 func untilDue(v view, every time.Duration) time.Duration {
 	wait := min(settleTime, every) - v.voting
 	if len(v.local) > 0 {
-		// A name drops the fraction of a second.
-		byClock := v.now.Sub(newest(v.local).taken.Add(time.Second))
-		wait = max(wait, every-max(v.running, byClock, 0))
+		wait = max(wait, every-v.age())
 	}
 	return max(wait, 0)
+}
+
+// age is that of the newest backup. It is the larger of two measures, as each can fall short:
+// running time misses the time switched off, and the wall clock may go back.
+func (v view) age() time.Duration {
+	// A name drops the fraction of a second.
+	return max(v.running, v.now.Sub(newest(v.local).taken.Add(time.Second)), 0)
 }
 
 // expired returns the backups beyond the newest keep. The newest is never among them.

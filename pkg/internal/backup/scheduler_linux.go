@@ -35,6 +35,8 @@ type Scheduler struct {
 	// Voting and Leading are polled, from several goroutines.
 	Voting, Leading func() bool
 	Health          *health.Reporter
+	// TakenAt, if set, gets the time of the newest backup on the monotonic clock. It is zero unless the node votes and has one.
+	TakenAt *watch.Value[time.Time]
 
 	// Tests replace these.
 	wallClock func() time.Time
@@ -60,6 +62,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	if s.measure == nil {
 		s.measure = measureDisk
 	}
+	s.TakenAt = cmp.Or(s.TakenAt, new(watch.Value[time.Time]))
+	defer s.TakenAt.Set(time.Time{})
 	disk := folder{dir: s.Dir, cluster: s.Cluster, measure: s.measure}
 	// Uploads have their own goroutine, so that a bucket that hangs delays no backup.
 	var uploads sync.WaitGroup
@@ -83,6 +87,7 @@ func (s *Scheduler) keepTaking(ctx context.Context, disk folder) {
 	for live := true; live; live = watch.Wait(ctx, s.poll()) {
 		if !s.Voting() {
 			votingSince, retry = time.Time{}, backoff{}
+			s.TakenAt.Set(time.Time{})
 			s.report(&s.diskTrouble, health.Condition{})
 			continue
 		}
@@ -95,6 +100,9 @@ func (s *Scheduler) keepTaking(ctx context.Context, disk folder) {
 		local, err := disk.list()
 		if err == nil {
 			now := view{now: s.wallClock(), voting: time.Since(votingSince), local: local, running: age.running(local)}
+			if len(local) > 0 {
+				s.TakenAt.Set(time.Now().Add(-now.age()))
+			}
 			// Pruning comes first too, so that a lowered keep makes room.
 			err = disk.prune(s.Policy.Keep)
 			if untilDue(now, s.Policy.Every) == 0 {

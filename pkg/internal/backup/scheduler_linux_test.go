@@ -17,6 +17,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup/repository"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 )
 
 func TestMain(m *testing.M) {
@@ -34,6 +35,7 @@ type machine struct {
 	voting, leading, etcdDown atomic.Bool
 	taken, clockError, free   atomic.Int64
 	off                       func()
+	takenAt                   watch.Value[time.Time]
 }
 
 func newMachine(t *testing.T, policy config.Backup) *machine {
@@ -45,7 +47,7 @@ func newMachine(t *testing.T, policy config.Backup) *machine {
 
 func (m *machine) on() *machine {
 	s := &Scheduler{
-		Dir: m.dir, Policy: m.policy, Cluster: "home", Voting: m.voting.Load, Leading: m.leading.Load, Health: m.board.Reporter(),
+		Dir: m.dir, Policy: m.policy, Cluster: "home", Voting: m.voting.Load, Leading: m.leading.Load, Health: m.board.Reporter(), TakenAt: &m.takenAt,
 		Take: func(_ context.Context, w io.Writer) error {
 			if _, err := fmt.Fprint(w, m.taken.Load()+1); err != nil {
 				return err
@@ -147,6 +149,23 @@ func TestVoterKeepsTheLatestBackups(t *testing.T) {
 		m.voting.Store(false)
 		pass(2 * time.Hour)
 		m.expectOnDisk("3 4 5")
+	})
+}
+
+func TestTheAgeGrowsWhileBackupsFail(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, config.Backup{Every: time.Hour, Keep: 2}).on()
+		defer m.off()
+		pass(30 * time.Minute)
+		m.etcdDown.Store(true)
+		pass(150*time.Minute + settleTime)
+		if age := time.Since(m.takenAt.Get()).Round(time.Minute); age != 3*time.Hour {
+			t.Errorf("the age is %s", age)
+		}
+		m.voting.Store(false)
+		if pass(time.Minute); !m.takenAt.Get().IsZero() {
+			t.Error("a node that no longer votes still tells an age")
+		}
 	})
 }
 

@@ -27,7 +27,7 @@ func onNode(n *addon.Node) addon.Parts {
 func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	c := &coordinator{ControlPlane: plane, busy: map[[2]string]chan struct{}{}}
 	s := &scheduler{coordinator: c, failing: plane.Board.Reporter(), old: plane.Board.Reporter()}
-	return addon.Parts{Leader: leader.Hooks{Duty: s.lead}, Describe: s.describe, Routes: map[string]http.Handler{
+	return addon.Parts{Leader: leader.Hooks{Duty: s.lead}, Describe: s.describe, Metrics: s.metrics, Routes: map[string]http.Handler{
 		"GET " + wire.RouteBackups:      rpc.FullOnly(plane.Keys, rpc.Query(plane.Keys, c.list)),
 		"GET " + wire.RouteBucketFile:   rpc.FullOnly(plane.Keys, rpc.Stream(c.bucketFile)),
 		"POST " + wire.RouteSaveData:    rpc.Job(plane.Keys, c.saveToFile),

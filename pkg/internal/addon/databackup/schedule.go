@@ -210,23 +210,36 @@ func (v view) failing(failures map[string]error) health.Condition {
 	}
 }
 
+// unprotected returns how long a volume has gone without a backup. It is false for one of which none is expected.
+func (v view) unprotected(it item) (time.Duration, bool) {
+	if it.Folder == "" || it.excluded != "" || v.policy.Every <= 0 || v.isAlone(it) {
+		return 0, false
+	}
+	if last := v.lastCopy(it); last.ID != "" {
+		return v.now.Sub(last.Taken), true
+	}
+	// After an upgrade, or while the copy's machine reboots, nothing has been missed yet.
+	return v.now.Sub(slices.MaxFunc([]time.Time{it.made, v.began}, time.Time.Compare)), !slices.ContainsFunc(v.nodes, v.isRebooting)
+}
+
+// longestUnprotected is the most that any volume has gone without a backup.
+func (v view) longestUnprotected() (longest time.Duration, found bool) {
+	for _, it := range v.items {
+		if age, expected := v.unprotected(it); expected {
+			longest, found = max(longest, age), true
+		}
+	}
+	return longest, found
+}
+
 // old names the first volume that has missed a whole period, for whatever reason.
 func (v view) old() health.Condition {
 	var causes []string
 	for _, it := range v.items {
-		last := v.lastCopy(it)
-		since := last.Taken
-		if last.ID == "" {
-			// After an upgrade, or while the copy's machine reboots, nothing has been missed yet.
-			if since = slices.MaxFunc([]time.Time{it.made, v.began}, time.Time.Compare); slices.ContainsFunc(v.nodes, v.isRebooting) {
-				continue
-			}
-		}
-		late := v.now.Sub(since) > v.policy.Every+max(v.policy.Every, time.Minute)
-		if !late || it.Folder == "" || it.excluded != "" || v.policy.Every <= 0 || v.isAlone(it) {
+		if age, expected := v.unprotected(it); !expected || age <= v.policy.Every+max(v.policy.Every, time.Minute) {
 			continue
 		}
-		if last.ID == "" {
+		if last := v.lastCopy(it); last.ID == "" {
 			causes = append(causes, fmt.Sprintf("the %s has no backup that can be reached", it))
 		} else {
 			causes = append(causes, fmt.Sprintf("the last backup of the %s is from %s", it, last.Taken.Format("2006-01-02 15:04 MST")))

@@ -132,3 +132,20 @@ func TestNoRepositoryGoesBeforeAnotherHasTakenItsPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAgeOfBackupsIsThatOfTheOldest(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit  func(*view)
+		want  time.Duration
+		found bool
+	}{
+		"one volume":               {func(*view) {}, time.Hour, true},
+		"another that has no copy": {func(v *view) { v.items, v.began = append(v.items, claimOn("files", "a")), noon.Add(-day) }, day, true},
+		"backups are off":          {func(v *view) { v.policy.Every = 0 }, 0, false},
+		"it is left out":           {func(v *view) { v.items[0].excluded = "on purpose" }, 0, false},
+	} {
+		if got, found := daily(test.edit).longestUnprotected(); got != test.want || found != test.found {
+			t.Errorf("%s: got %s, %t", name, got, found)
+		}
+	}
+}

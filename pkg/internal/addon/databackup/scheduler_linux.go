@@ -19,6 +19,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/status/metrics"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -52,6 +53,17 @@ type retry struct {
 }
 
 func (s *scheduler) describe(status *api.Status) { status.Uncopied = s.uncopied.Get() }
+
+var ageMetric = metrics.NewGauge("volume_backup_age_seconds", "The longest that any volume has gone without a backup, on the leader.")
+
+func (s *scheduler) metrics(out *metrics.Scrape) {
+	s.state.Lock()
+	surveyed := !s.surveyed.IsZero()
+	s.state.Unlock()
+	if age, found := s.view().longestUnprotected(); found && surveyed {
+		out.Set(ageMetric, age.Seconds())
+	}
+}
 
 func (s *scheduler) view() view {
 	s.state.Lock()

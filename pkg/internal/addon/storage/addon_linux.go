@@ -23,6 +23,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/status/metrics"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -120,6 +121,7 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	return addon.Parts{
 		Routes: routes, Leader: leader.Hooks{Begin: begin, Duty: duty, CheckRelease: checkRelease, Duties: mirrors.Duties},
 		Describe: func(status *api.Status) { status.Mirrors = mirrors.Mirrors() },
+		Metrics:  func(out *metrics.Scrape) { mirror.Metrics(out, mirrors.Mirrors()) },
 	}
 }
 

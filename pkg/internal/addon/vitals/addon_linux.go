@@ -20,12 +20,12 @@ import (
 // firstPause is just long enough to tell the share of the CPU.
 const firstPause = time.Second
 
-// Addon declares it.
+// Addon declares it. It is listed after storage and hardware, whose figures it takes.
 var Addon = addon.Addon{OnNode: func(n *addon.Node) addon.Parts {
 	s := &sampler{began: time.Now(), measure: func() (reading, error) {
 		load, loadErr := host.MeasureLoad()
-		available, size, err := host.DiskSpace(n.Dir)
-		return reading{Load: load, diskUsed: int64(size - available), disk: int64(size)}, errors.Join(loadErr, err)
+		disk, err := n.Volumes.DataPartition()
+		return reading{Load: load, diskUsed: disk.Used, disk: disk.Size, celsius: n.Celsius.Get()}, errors.Join(loadErr, err)
 	}}
 	return addon.Parts{
 		Runners: []addon.Runner{s},

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,12 +15,26 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/limit"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
+)
+
+var (
+	info              = NewGauge("info", "The node's name, release and architecture.", "node", "version", "arch")
+	ready             = NewGauge("ready", "Whether Kubernetes has the node as Ready.")
+	voter             = NewGauge("voter", "Whether the node votes in etcd.")
+	leader            = NewGauge("leader", "Whether the node leads the cluster.")
+	leaderReachable   = NewGauge("leader_reachable", "Whether the node's check-ins succeed.")
+	vipHeld           = NewGauge("vip_held", "Whether the node answers for the VIP.")
+	apiServerReady    = NewGauge("api_server_ready", "Whether the node's own API server is ready.")
+	clockSynchronized = NewGauge("clock_synchronized", "Whether NTP has set the clock.")
+	clusterVoters     = NewGauge("cluster_voters", "The voters that the node knows of.")
+	condition         = NewGauge("condition", "The conditions that the node has, by code.", "code")
+	dataAvailable     = NewGauge("data_available_bytes", "Room on the data partition, without etcd's reserve.")
+	dataSize          = NewGauge("data_size_bytes", "The size of the data partition.")
 )
 
 // Server reads the state at each scrape, and costs nothing between them.
@@ -31,8 +44,8 @@ type Server struct {
 	Self       watch.View[wire.Report]
 	Assignment watch.View[wire.Assignment]
 	Contact    watch.View[wire.Contact]
-	// Describers add what only the leader knows. They are known once the daemon is wired.
-	Describers *atomic.Pointer[[]func(*api.Status)]
+	// Sources are the other parts' metrics. They are known once the daemon is wired.
+	Sources *atomic.Pointer[[]Source]
 	// DiskSpace measures the data partition.
 	DiskSpace func() (available, total uint64, err error)
 }
@@ -55,64 +68,39 @@ func (s *Server) Run(ctx context.Context) error {
 
 func (s *Server) routes() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(Source(s.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	return mux
 }
 
-type collector struct{ *Server }
-
-// Describe sends nothing, since the set of conditions changes.
-func (collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	gauge := func(name, help string, value float64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("nodeinit_"+name, help, nil, labels), prometheus.GaugeValue, value)
-	}
-	flag := func(name, help string, set bool) {
-		gauge(name, help, map[bool]float64{true: 1}[set], nil)
-	}
-	self, assignment := c.Self.Get(), c.Assignment.Get()
+func (s *Server) collect(out *Scrape) {
+	self, assignment := s.Self.Get(), s.Assignment.Get()
 	member, isMember := assignment.MemberOn(self.ID)
-	gauge("info", "The node's name, release and architecture.", 1, prometheus.Labels{"node": self.Name, "version": c.Version, "arch": runtime.GOARCH})
-	flag("ready", "Whether Kubernetes has the node as Ready.", self.Ready)
-	flag("voter", "Whether the node votes in etcd.", isMember && !member.Learner)
-	flag("leader", "Whether the node leads the cluster.", self.Leads)
-	flag("leader_reachable", "Whether the node's check-ins succeed.", c.Contact.Get().Leader.IsValid())
-	flag("vip_held", "Whether the node answers for the VIP.", self.HoldsVIP)
-	flag("api_server_ready", "Whether the node's own API server is ready.", self.APIReady)
-	flag("clock_synchronized", "Whether NTP has set the clock.", self.ClockSynced)
-	gauge("cluster_voters", "The voters that the node knows of.", float64(len(assignment.Voters())), nil)
-	conditions, _ := c.Board.Watch()
+	out.Set(info, 1, self.Name, s.Version, runtime.GOARCH)
+	out.Flag(ready, self.Ready)
+	out.Flag(voter, isMember && !member.Learner)
+	out.Flag(leader, self.Leads)
+	out.Flag(leaderReachable, s.Contact.Get().Leader.IsValid())
+	out.Flag(vipHeld, self.HoldsVIP)
+	out.Flag(apiServerReady, self.APIReady)
+	out.Flag(clockSynchronized, self.ClockSynced)
+	out.Set(clusterVoters, float64(len(assignment.Voters())))
+	conditions, _ := s.Board.Watch()
 	counts := map[health.Code]float64{}
-	for _, condition := range conditions {
-		counts[condition.Code]++
+	for _, c := range conditions {
+		counts[c.Code]++
 	}
 	for code, count := range counts {
-		gauge("condition", "The conditions that the node has, by code.", count, prometheus.Labels{"code": string(code)})
+		out.Set(condition, count, string(code))
 	}
-	for _, m := range c.mirrors() {
-		for _, state := range []api.MirrorState{api.MirrorInSync, api.MirrorCatchingUp, api.MirrorOneCopy, api.MirrorUnavailable, api.MirrorStarting} {
-			gauge("mirror_state", "The state of each mirrored volume, on the leader.", map[bool]float64{true: 1}[m.State == state], prometheus.Labels{"claim": m.Claim, "state": string(state)})
-		}
-		if m.State == api.MirrorCatchingUp {
-			gauge("mirror_caught_up_ratio", "How far a mirrored volume's catch-up is.", float64(m.Percent)/100, prometheus.Labels{"claim": m.Claim})
-		}
+	if available, total, err := s.DiskSpace(); err == nil {
+		out.Set(dataAvailable, float64(available))
+		out.Set(dataSize, float64(total))
 	}
-	if available, total, err := c.DiskSpace(); err == nil {
-		gauge("data_available_bytes", "Room on the data partition, without etcd's reserve.", float64(available), nil)
-		gauge("data_size_bytes", "The size of the data partition.", float64(total), nil)
-	}
-}
-
-// mirrors has one for each claim. A volume that was retained may bear the name of a later one's.
-func (s *Server) mirrors() []api.Mirror {
-	var status api.Status
-	if describers := s.Describers.Load(); describers != nil {
-		for _, describe := range *describers {
-			describe(&status)
+	if sources := s.Sources.Load(); sources != nil {
+		for _, source := range *sources {
+			source(out)
 		}
 	}
-	return slices.CompactFunc(status.Mirrors, func(a, b api.Mirror) bool { return a.Claim == b.Claim })
 }

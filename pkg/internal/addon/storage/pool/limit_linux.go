@@ -79,10 +79,18 @@ func (s *Set) Limit(ctx context.Context, path string, size int64) error {
 // Unless it is to be exact, it leaves out the last commitPeriod of writing, and costs the disk nothing.
 func (s *Set) Use(ctx context.Context, path string, exact bool) (used, limit int64, _ error) {
 	g, err := s.groupOf(ctx, path, exact)
+	used, limit = s.useOf(g)
+	return used, limit, err
+}
+
+// LastUse is Use as it was within the last commitPeriod, and runs no program. It is zero for a volume that is yet to be measured.
+func (s *Set) LastUse(path string) (used, limit int64) { return s.useOf(s.groups.Get()[path]) }
+
+func (s *Set) useOf(g group) (used, limit int64) {
 	if a := s.accountOf(g); a.size > 0 {
-		return a.held(g.counted), a.size, err
+		return a.held(g.counted), a.size
 	}
-	return g.counted, g.limit, err
+	return g.counted, g.limit
 }
 
 // credit measures a volume's files, and gives it the limit that follows.
@@ -108,6 +116,7 @@ func (s *Set) credit(ctx context.Context, path string) error {
 
 func (s *Set) keepAccounts(ctx context.Context) {
 	for watch.Wait(ctx, commitPeriod) {
+		groups := map[string]group{}
 		for _, path := range s.Volumes() {
 			g, err := s.groupOf(ctx, path, false)
 			if err == nil && s.accountOf(g).due(g.counted) {
@@ -115,7 +124,10 @@ func (s *Set) keepAccounts(ctx context.Context) {
 			}
 			if err != nil {
 				slog.Debug("cannot measure a volume", "path", path, "error", err)
+				g = s.groups.Get()[path]
 			}
+			groups[path] = g
 		}
+		s.groups.Set(groups)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -46,6 +47,8 @@ type Set struct {
 
 	mounted watch.Value[map[string]pool]
 	orders  watch.Value[int]
+	// groups are by the volumes' paths, as they were last measured.
+	groups watch.Value[map[string]group]
 	// attaching guards the next three, and all that mounts or formats.
 	attaching sync.Mutex
 	// listed are the pools of the disks in the seed, and trouble is what is wrong with one of those.
@@ -188,6 +191,30 @@ func (s *Set) Room(path string) (Space, error) {
 	}
 	partition, err := Measure(s.File)
 	return Space{Size: partition.Size, Free: room(inside, partition)}, err
+}
+
+// Partition measures the data partition. What is free in its pool counts as free, since the pool gives that back.
+func (s *Set) Partition() (Space, error) {
+	partition, err := Measure(filepath.Dir(s.File))
+	var file unix.Stat_t
+	if p, mounted := s.mounted.Get()[DataPartition]; mounted && unix.Stat(s.File, &file) == nil {
+		// The file's blocks count, and not the pool's size, which lags behind while it grows.
+		if inside, err := Measure(p.dir); err == nil {
+			partition.Free += max(0, file.Blocks*512-(inside.Size-inside.Free))
+		}
+	}
+	return partition, err
+}
+
+// Disks measures the pools on second disks, by the names of their devices.
+func (s *Set) Disks() map[string]Space {
+	disks := map[string]Space{}
+	for id, p := range s.mounted.Get() {
+		if space, err := Measure(p.dir); err == nil && id != DataPartition {
+			disks[filepath.Base(p.device)] = space
+		}
+	}
+	return disks
 }
 
 // Volumes returns the paths of all that are in the mounted pools.
