@@ -69,13 +69,13 @@ locals {
 
   root_packages = [
     "apparmor", "btrfs-progs", "ca-certificates", "conntrack", "crun", "curl", "dbus", "dmsetup", "e2fsprogs", "efibootmgr", "fdisk",
-    "iproute2", "iw", "kmod", "mount", "netbase", "netplan-generator", "nfs-common", "nftables", "open-iscsi",
+    "iproute2", "iw", "kmod", "libstdc++6", "mount", "netbase", "netplan-generator", "nfs-common", "nftables", "open-iscsi",
     "openssh-server", "procps", "qemu-guest-agent", "restic", "runc", "sudo", "systemd", "systemd-resolved", "systemd-sysv",
     "systemd-timesyncd", "tzdata", "tzdata-legacy", "udev", "util-linux", "wpasupplicant",
   ]
 
   # Unpacked for a few of their files, not installed.
-  part_packages = ["busybox-static", "catatonit", "drbd-utils", "wireless-regdb"]
+  part_packages = ["busybox-static", "catatonit", "drbd-utils", "smartmontools", "wireless-regdb"]
 
   # Likewise; image/drivers/ says which files.
   firmware_packages = ["firmware-misc-nonfree", "firmware-realtek"]

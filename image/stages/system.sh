@@ -70,6 +70,13 @@ add_drbd_tools() {
 	install -Dm644 -t usr/share/doc/drbd-utils "$parts/usr/share/doc/drbd-utils/copyright"
 }
 
+# The package would start a daemon of its own. The program has its table of disks built in, and needs libstdc++6.
+add_smartctl() {
+	local parts=$WORK/base-$ARCH/parts
+	install -t usr/sbin "$parts/usr/sbin/smartctl"
+	install -Dm644 -t usr/share/doc/smartmontools "$parts/usr/share/doc/smartmontools/copyright"
+}
+
 make_system() (
 	cp -a "$WORK/base-$ARCH/root/." "$1"
 	cd "$1"
@@ -82,6 +89,7 @@ make_system() (
 	link_writable_folders
 	mask_units
 	add_drbd_tools
+	add_smartctl
 )
 
 cached "system-$ARCH" "$(key "$0" -- "$(entry "base-$ARCH")" "$REMOVED_PACKAGES" "$MASKED_UNITS")" make_system
