@@ -140,6 +140,14 @@ test-alerts: build image-raw
 	test/upgrade/releases.sh dist/upgrade next
 	NODEINIT_NTFY="$$(scripts/tool.sh ntfy)" NODEINIT_RELEASES='$(CURDIR)/dist/upgrade' $(suite) -tags e2e -timeout 45m ./test/alerts
 
+test-ui: build image-raw
+	scripts/install.sh lab test qemu browser
+	$(suite) -tags e2e -timeout 45m -skip Screenshot ./test/ui -args -screenshots='$(CURDIR)/dist/ui'
+
+screenshot: build image-raw
+	scripts/install.sh lab test browser
+	$(suite) -tags e2e -timeout 15m -run Screenshot ./test/ui -args -screenshots='$(CURDIR)/docs'
+
 test-faults: build image-raw
 	scripts/install.sh lab test
 	$(suite) -tags faults -timeout 90m ./test/faults/... ./pkg/node/... ./test/soak/...

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install.sh image|cross|dist|lint|lab|test|race|qemu|apps|bench...
+# Usage: install.sh image|cross|dist|lint|lab|test|race|qemu|apps|browser|bench...
 # Installs the Debian or Ubuntu packages that those jobs need and this machine lacks,
 # and for the tests an S3 server.
 set -euo pipefail
@@ -12,18 +12,19 @@ for job; do
 	image) needs+=(mmdebstrap:mmdebstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg) ;;
 	cross) needs+=(qemu-user-static:/usr/lib/binfmt.d/qemu-arm.conf arch-test:arch-test) ;;
 	dist) needs+=(zip:zip) ;;
-	lint) needs+=(shellcheck:shellcheck) ;;
+	lint) needs+=(shellcheck:shellcheck eslint:eslint node-typescript:tsc) ;;
 	lab) needs+=(dnsmasq-base:dnsmasq nftables:nft iproute2:ip e2fsprogs:mkfs.ext4) ;;
 	test) needs+=(haproxy:haproxy xorriso:xorriso genisoimage:genisoimage mtools:mcopy dosfstools:mkfs.vfat
 		cloud-image-utils:cloud-localds fdisk:sfdisk git:git docker-registry:docker-registry
 		xz-utils:xz zstd:zstd unzip:unzip openssl:openssl nftables:nft iproute2:ip) ;;
 	race) needs+=(gcc:gcc libc6-dev:/usr/include/stdlib.h) ;;
 	apps) needs+=(curl:curl tgt:tgtd tinyproxy-bin:tinyproxy) ;;
+	browser) needs+=(chromium:chromium fonts-inter:/usr/share/doc/fonts-inter) ;;
 	bench) needs+=(wrk:wrk) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img device-tree-compiler:fdtget kmod:modprobe cpio:cpio ovmf:/usr/share/OVMF
 		qemu-system-arm:qemu-system-aarch64 qemu-efi-aarch64:/usr/share/AAVMF/AAVMF_CODE.fd qemu-efi-arm:/usr/share/AAVMF/AAVMF32_CODE.fd) ;;
 	*)
-		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu, apps or bench." >&2
+		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu, apps, browser or bench." >&2
 		exit 2
 		;;
 	esac

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Checks all Go, shell and Packer files, and that the command builds for operators' laptops.
+# Checks all Go, shell, JavaScript and Packer files, and that the command builds for operators' laptops.
 set -euo pipefail
 
 tags=e2e,qemu,faults,upgrade,bench,conformance
@@ -13,6 +13,12 @@ export GOLANGCI_LINT_CACHE=$PWD/bin/lint-cache
 echo "shellcheck"
 grep -rlZE '^(#!.*sh$|# shellcheck shell=)' --exclude-dir={.git,bin,dist} --exclude='*.'{go,md} . |
 	xargs -0 shellcheck --external-sources
+
+echo "eslint and tsc"
+assets=cmd/nodeinit/internal/dashboard/assets
+# A Node.js from elsewhere does not look there.
+NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config scripts/eslint.json "$assets"
+tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 --lib es2022,dom --typeRoots "$assets" "$assets"/*.js
 
 echo "packer"
 "$packer" fmt -check -diff packer

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: tool.sh packer|golangci-lint|rclone|helm|traefik|promtool
+# Usage: tool.sh packer|golangci-lint|rclone|helm|traefik|ntfy|promtool
 # Prints the path of a tool: the one on PATH, or else one that it installs into the cache.
 set -euo pipefail
 
@@ -12,10 +12,12 @@ rclone) conda=rclone=1.73.3 module=github.com/rclone/rclone@v1.73.3 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.3.2 ;;
 # Its module cannot be built by `go install`, so the benchmark needs it on PATH, or micromamba.
 traefik) conda=traefik=3.7.1 module=github.com/traefik/traefik/v3/cmd/traefik@v3.7.1 ;;
+# The same holds for the suite of alerts.
+ntfy) conda=ntfy=2.21.0 module=heckel.io/ntfy/v2@v2.21.0 ;;
 # Neither conda-forge nor `go install` has it. Before Debian 13 it is in the server's package, which would start a server if installed.
 promtool) debs='promtool prometheus' ;;
 *)
-	echo "Unknown tool $name. Use packer, golangci-lint, rclone, helm, traefik or promtool." >&2
+	echo "Unknown tool $name. Use packer, golangci-lint, rclone, helm, traefik, ntfy or promtool." >&2
 	exit 2
 	;;
 esac

@@ -20,7 +20,7 @@ func newLabCommand() *cobra.Command {
 		newLabMachinesCommand("cut", "Unplug machines from the network", (*lab.Lab).Cut),
 		newLabMachinesCommand("heal", "Plug machines in again", (*lab.Lab).Heal),
 		newLabExecCommand(), newLabKubectlCommand(), newLabKubeconfigCommand(), newLabDNSCommand(),
-		newLabStatusCommand(), newLabConsoleCommand(),
+		newLabStatusCommand(), newLabUICommand(), newLabConsoleCommand(),
 		{
 			Use:    "helper KIND SPEC",
 			Hidden: true,

@@ -21,7 +21,7 @@ func addOperatorCommands(root *cobra.Command) {
 		commands []*cobra.Command
 	}{
 		{"Set up:", []*cobra.Command{newInitCommand(), newSeedCommand(), newFlashCommand(), newKubeconfigCommand(), newJoinCommand()}},
-		{"Look:", []*cobra.Command{newStatusCommand(), newDoctorCommand(), newLogsCommand(), newNotifyCommand(), newSupportCommand()}},
+		{"Look:", []*cobra.Command{newStatusCommand(), newUICommand(), newDoctorCommand(), newLogsCommand(), newNotifyCommand(), newSupportCommand()}},
 		{"Change:", []*cobra.Command{
 			newApplyCommand(), newConfigCommand(), newNodeCommand(), newImageCommand(), newUpgradeCommand(), newRollbackCommand(), newShutdownCommand(),
 		}},

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
 
@@ -74,25 +72,4 @@ func oneLine(value string) string {
 func isTerminal(out io.Writer) bool {
 	file, isFile := unfiltered(out).(*os.File)
 	return isFile && term.IsTerminal(int(file.Fd()))
-}
-
-// consent is the question that a destructive command asks.
-type consent struct{ given bool }
-
-func (c *consent) addFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&c.given, "yes", false, "do not ask first")
-}
-
-// ask says what will happen, and fails unless the operator agrees.
-func (c *consent) ask(cmd *cobra.Command, consequences string) error {
-	cmd.PrintErrln(consequences)
-	if c.given {
-		return nil
-	}
-	cmd.PrintErr("Go on? [y/N] ")
-	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // No input is a no.
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was changed; --yes skips the question")
-	}
-	return nil
 }

@@ -31,7 +31,15 @@ func newVolumeCommand() *cobra.Command {
 
 // volumes asks every node, and names those that do not answer. A claim's latest data comes first.
 func (c *connection) volumes(cmd *cobra.Command) ([]api.Volume, error) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), volumeListTimeout)
+	all, unread, err := c.askForVolumes(cmd.Context())
+	for _, line := range unread {
+		cmd.PrintErrln(line)
+	}
+	return all, err
+}
+
+func (c *connection) askForVolumes(ctx context.Context) (_ []api.Volume, unread []string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, volumeListTimeout)
 	defer cancel()
 	found, errs := make([][]api.Volume, len(c.status.Nodes)), make([]error, len(c.status.Nodes))
 	var asking errgroup.Group
@@ -46,12 +54,12 @@ func (c *connection) volumes(cmd *cobra.Command) ([]api.Volume, error) {
 	}
 	_ = asking.Wait() // The errors are in errs.
 	if len(errs) > 0 && !slices.Contains(errs, nil) {
-		return nil, errs[0]
+		return nil, nil, errs[0]
 	}
 	all := []api.Volume{}
 	for i, node := range c.status.Nodes {
 		if errs[i] != nil {
-			cmd.PrintErrf("The volumes on %s are left out: %v\n", node.Name, errs[i])
+			unread = append(unread, fmt.Sprintf("The volumes on %s are left out: %v", node.Name, errs[i]))
 		}
 		for _, v := range found[i] {
 			v.Node, v.Claim = node.Name, v.Spec.String() // A node speaks only for itself.
@@ -61,7 +69,7 @@ func (c *connection) volumes(cmd *cobra.Command) ([]api.Volume, error) {
 			all = append(all, v)
 		}
 	}
-	return sortVolumes(all), nil
+	return sortVolumes(all), unread, nil
 }
 
 // sortVolumes puts the best copy of a mirrored volume in the place of the first. One that was off may have been deleted last.

@@ -63,7 +63,10 @@ type record struct {
 func (r *record) add(events ...api.Event) {
 	for _, event := range events {
 		event.What, event.Why = short(event.What), short(event.Why)
-		r.Events = append(r.Events, event)
+		// A write that has timed out may have gone through.
+		if !slices.ContainsFunc(r.Events, func(e api.Event) bool { return e.Time.Equal(event.Time) && e.What == event.What }) {
+			r.Events = append(r.Events, event)
+		}
 	}
 	slices.SortStableFunc(r.Events, func(a, b api.Event) int { return a.Time.Compare(b.Time) })
 	r.Events = r.Events[max(0, len(r.Events)-maxEvents):]
