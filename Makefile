@@ -181,7 +181,8 @@ test-arm:
 
 # BENCH holds further flags for go test, such as `-run Idle -idle 1m`.
 bench: build image
-	scripts/install.sh image lab test qemu apps bench
+	scripts/install.sh image lab test qemu apps browser bench
+	go test -tags bench -run '^$$' -bench . -benchtime 9x ./cmd/nodeinit/internal/dashboard
 	go build -o bin/ ./pkg/internal/lab/crowd ./test/ingresstest/app
 	scripts/as-root.sh test/bench/peer/build.sh '$(CACHE)/work/peer/root'
 	NODEINIT_PEER='$(CACHE)/work/peer/root' NODEINIT_CROWD='$(CURDIR)/bin/crowd' NODEINIT_INGRESS='$(CURDIR)/bin' NODEINIT_TRAEFIK="$$(scripts/tool.sh traefik)" \

@@ -14,6 +14,7 @@ The cluster is up. Its kubeconfig is $kubeconfig
 
   export KUBECONFIG=$kubeconfig
   bin/kubectl get nodes
+  ${sudo}bin/nodeinit lab ui
   ${sudo}bin/nodeinit lab status
   ${sudo}bin/nodeinit lab down
 TEXT

@@ -73,7 +73,7 @@ func describeRotated(status api.Status, access api.Access, stolen bool) string {
 	}
 	if stolen {
 		line("This cannot undo what was done with the old keys:")
-		line("  Secrets may have been read, also from backups. Replace what is in them, and the S3 keys and passwords in the seed.")
+		line("  Secrets may have been read, also from backups. Replace what is in them, and the S3 keys, passwords and notify URLs in the seed.")
 		line("  Workloads may have been planted, and a privileged one can read the new token. Look through `kubectl get pods,cronjobs -A`,")
 		line("  `nodeinit logs audit` and `nodeinit config history`. If you find anything, remove it and rotate again.")
 		line("  Pods trust the old CA for as long as they run, and so do nodes that are off. Restart the first, and switch the others on, soon.")

@@ -7,15 +7,17 @@ const timeout = 10000;
 
 const page = /** @type {HTMLElement} */ (document.getElementById("page"));
 const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
-let version = "";
-let heard = new Date();
 
-async function refresh() {
+/**
+ * @param {string} version that of the page, if it is known
+ * @returns {Promise<string>} the one that it has now
+ */
+async function refresh(version) {
   const patience = new AbortController();
   setTimeout(() => patience.abort(), timeout);
   const answer = await fetch(location.href, { headers: { "If-None-Match": version }, signal: patience.signal });
   if (answer.status === 304) {
-    return;
+    return version;
   }
   if (!answer.ok) {
     throw new Error(answer.statusText);
@@ -24,34 +26,37 @@ async function refresh() {
   const asked = page.querySelector("[autofocus]");
   morph(page, /** @type {HTMLElement} */ (next.getElementById("page")));
   document.title = next.title;
-  version = answer.headers.get("ETag") || "";
   const asking = page.querySelector("[autofocus]");
   if (asking !== asked && asking instanceof HTMLElement) {
     asking.focus();
   }
+  return answer.headers.get("ETag") || "";
 }
 
-function showOffline() {
+/** @param {Date} heard */
+function showOffline(heard) {
   /** @type {HTMLElement} */ (offline.querySelector("time")).textContent = heard.toLocaleTimeString();
   offline.hidden = false;
   document.title = "No contact · nodeinit";
-  version = "";
 }
 
-async function keepCurrent() {
+/**
+ * @param {string} version
+ * @param {Date} heard when the command last answered
+ */
+async function keepCurrent(version, heard) {
   const log = document.getElementById("log");
   if (log) {
     follow(log);
   }
   try {
-    await refresh();
-    heard = new Date();
+    setTimeout(keepCurrent, period, await refresh(version), new Date());
     offline.hidden = true;
   } catch (failure) {
     console.debug(failure);
-    showOffline();
+    showOffline(heard);
+    setTimeout(keepCurrent, period, "", heard);
   }
-  setTimeout(keepCurrent, period);
 }
 
-keepCurrent();
+keepCurrent("", new Date());
