@@ -28,20 +28,20 @@ const maxConditions = 16
 var (
 	// ofCluster are found by whoever leads, and are not about that node.
 	ofCluster = []health.Code{
-		health.VoterDown, health.VotersStuck, health.NoSpare, health.NoQuorum, health.EtcdFull, health.EtcdDiverged, health.UpgradeHalted, health.RolesUnbound,
+		health.VoterDown, health.VotersStuck, health.NoSpare, health.EtcdFull, health.EtcdDiverged, health.UpgradeHalted, health.RolesUnbound,
 		health.ManifestFailing, health.ChartFailing, health.VolumeLost, health.MirrorDegraded, health.MirrorUnavailable, health.BackupOld, health.NotifyFailing,
 	}
 	// shared are one matter wherever they show, or pass from node to node with the lead.
 	shared = []health.Code{
-		health.BackupFailing, health.VIPInUse, health.VIPUnusable, health.AddressInUse, health.TwoClusters, health.RotationStuck,
+		health.NoQuorum, health.VIPInUse, health.VIPUnusable, health.AddressInUse, health.TwoClusters, health.RotationStuck,
 		health.ImportMissing, health.PullFailing, health.APIUnreachable, health.WaitingForMachines,
 	}
 	// ofParts are shared too, but stand for many matters. A cause begins with the matter.
 	ofParts = []health.Code{health.AddonFailing, health.ConfigFailed, health.SettingRefused}
 	// afterLoss follow from a node that is down, if their cause names it.
-	afterLoss = []health.Code{
-		health.VoterDown, health.VotersStuck, health.MirrorDegraded, health.MirrorUnavailable, health.BackupFailing, health.RotationStuck, health.UpgradeHalted,
-	}
+	afterLoss = []health.Code{health.VoterDown, health.VotersStuck, health.MirrorDegraded}
+	// afterDeath do too. But whoever has switched a node off has not asked for them.
+	afterDeath = []health.Code{health.MirrorUnavailable, health.BackupFailing, health.RotationStuck, health.UpgradeHalted}
 )
 
 // Problems gathers the nodes' conditions by their causes.
@@ -52,15 +52,17 @@ func (s Status) Problems() []Problem {
 	for _, node := range s.Nodes {
 		for _, c := range node.Conditions[:min(len(node.Conditions), maxConditions)] {
 			key := problemKey(node, c)
+			// Beside a leader, it is only this node that has none.
+			whole := slices.Contains(ofCluster, health.Code(c.Code)) || c.Code == string(health.NoQuorum) && s.Leader == ""
 			if _, known := index[key]; !known {
 				index[key], all = len(all), append(all, Problem{Key: key, Condition: c, Planned: true})
 			}
 			p := &all[index[key]]
-			if slices.Contains(ofCluster, health.Code(c.Code)) {
+			if whole {
 				p.Planned = c.Code == string(health.MirrorDegraded) && !slices.ContainsFunc(s.Mirrors, func(m Mirror) bool { return m.State == MirrorOneCopy })
 			} else if !slices.Contains(p.Nodes, node.Name) {
 				p.Nodes, p.Planned = append(p.Nodes, node.Name), p.Planned && s.accountsFor(node, c)
-				p.Off = p.Planned && node.isSilent() && node.Order != nil && node.Order.Action == Shutdown
+				p.Off = p.Planned && node.IsOff()
 			}
 		}
 		if rootOf(node) != "" {
@@ -99,6 +101,9 @@ func problemKey(node Node, c Condition) string {
 	switch code := health.Code(c.Code); {
 	case slices.Contains(ofCluster, code) || slices.Contains(shared, code):
 		return c.Code
+	case code == health.BackupFailing:
+		// Volumes and objects are two matters. The rest of the cause names only the first that fails.
+		return fmt.Sprintf("%s %.11s", c.Code, c.Cause)
 	case slices.Contains(ofParts, code):
 		return fmt.Sprintf("%s %.100s", c.Code, c.Cause[:strings.IndexAny(c.Cause+":", ":,")])
 	}
@@ -135,13 +140,18 @@ func rootOf(node Node) string {
 func (s Status) causeKey(p Problem, down []Node) string {
 	code := health.Code(p.Code)
 	if i := slices.IndexFunc(down, func(n Node) bool {
-		return code == health.NoSpare && n.MayVote || slices.Contains(afterLoss, code) && mentions(p.Cause, n.Name)
+		follows := slices.Contains(afterLoss, code) || slices.Contains(afterDeath, code) && !n.IsOff()
+		return follows && mentions(p.Cause, n.Name) || code == health.NoSpare && n.MayVote
 	}); i >= 0 {
 		return rootOf(down[i])
 	}
 	switch {
 	case code == health.BackupOld:
-		return string(health.BackupFailing)
+		return problemKey(Node{}, Condition{Code: string(health.BackupFailing), Cause: "cannot back up"})
+	case code == health.APIUnreachable:
+		if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.Voter && n.Has(string(health.APIServerNotReady)) }); i >= 0 {
+			return problemKey(s.Nodes[i], Condition{Code: string(health.APIServerNotReady)})
+		}
 	case code == health.NodeSilent && s.Leader == "":
 		return string(health.NoQuorum)
 	case code == health.NodeSilent || len(p.Nodes) != 1:
@@ -149,8 +159,10 @@ func (s Status) causeKey(p Problem, down []Node) string {
 		node, _ := s.Node(p.Nodes[0])
 		return problemKey(node, Condition{Code: string(health.DiskFull)})
 	case code.Blocks() || code == health.APIServerNotReady:
-		node, _ := s.Node(p.Nodes[0])
-		return rootOf(node)
+		// A voter finds its own API server unreachable too, and that is no cause.
+		if node, _ := s.Node(p.Nodes[0]); rootOf(node) != string(health.APIUnreachable) {
+			return rootOf(node)
+		}
 	}
 	return ""
 }
@@ -165,11 +177,19 @@ func (s Status) accountsFor(node Node, c Condition) bool {
 	if code != health.NodeSilent && code != health.APIServerNotReady && !code.Blocks() {
 		return false
 	}
+	if order := node.Order; order != nil && order.Stage == "down" {
+		return order.Action == Shutdown && node.isSilent() || !order.Overdue
+	}
 	// In a shutdown of all, a machine's order ends once it is off, and the leader's comes last.
-	if leader, _ := s.Node(s.Leader); node.Order != nil && node.Order.Stage == "down" || leader.Order != nil && leader.Order.Action == Shutdown {
+	if leader, _ := s.Node(s.Leader); leader.Order != nil && leader.Order.ForAll {
 		return true
 	}
 	return s.Upgrade != nil && slices.ContainsFunc(s.Upgrade.Nodes, func(n NodeUpgrade) bool {
 		return n.Name == node.Name && (n.Step == "rebooting" || n.Step == "trial" || code == health.VersionTooOld && n.Step != "failed")
 	})
+}
+
+// IsOff reports whether the node has been switched off by an order.
+func (n Node) IsOff() bool {
+	return n.isSilent() && n.Order != nil && n.Order.Action == Shutdown && n.Order.Stage == "down"
 }

@@ -23,6 +23,11 @@ func ordered(n api.Node, action api.NodeAction) api.Node {
 	return n
 }
 
+func voter(n api.Node) api.Node {
+	n.Voter = true
+	return n
+}
+
 func led(nodes ...api.Node) api.Status { return api.Status{Leader: nodes[0].Name, Nodes: nodes} }
 
 func upgrading(status api.Status, step string) api.Status {
@@ -38,7 +43,7 @@ func TestOneCauseIsOneProblem(t *testing.T) {
 		want   string
 	}{
 		{"all is well", led(node("a"), node("b")), ""},
-		{"a dead voter", led(node("a", down, "NoSpare", "MirrorDegraded=x: b does not answer", "BackupFailing=ask b: no", "BackupOld"), node("b", "NodeSilent")),
+		{"a dead voter", led(node("a", down, "NoSpare", "MirrorDegraded=x: b does not answer", "BackupFailing=cannot back up x: ask b: no", "BackupOld"), node("b", "NodeSilent")),
 			"NodeSilent[b]+VoterDown+NoSpare+MirrorDegraded+BackupFailing+BackupOld"},
 		{"a machine that has long been off hides nothing else", led(node("a", down, "BackupOld"), node("b"), node("bb", "NodeSilent")), "NodeSilent[bb] VoterDown[] BackupOld[]"},
 		{"a full disk", led(node("a", down), node("b", "DiskFull", "EtcdFailing", "APIServerNotReady", "DiskFilling", "DiskWorn")),
@@ -49,7 +54,14 @@ func TestOneCauseIsOneProblem(t *testing.T) {
 		{"a reboot", led(node("a", down), ordered(node("b", "NodeSilent"), api.Reboot)), "NodeSilent[b]+VoterDown(planned)"},
 		{"a reboot excuses no worn disk", led(node("a"), ordered(node("b", "DiskWorn"), api.Reboot)), "DiskWorn[b]"},
 		{"a shutdown", led(node("a"), ordered(node("b", "NodeSilent"), api.Shutdown)), "NodeSilent[b](planned)(off)"},
-		{"a shutdown of all", led(ordered(node("a"), api.Shutdown), node("b", "NodeSilent")), "NodeSilent[b](planned)"},
+		{"a shutdown excuses no lost volume", led(node("a", down, "MirrorUnavailable=b does not answer"), ordered(node("b", "NodeSilent"), api.Shutdown)),
+			"MirrorUnavailable[] NodeSilent[b]+VoterDown(planned)(off)"},
+		{"a shutdown of all", led(api.Node{Name: "a", Order: &api.Order{ForAll: true}}, node("b", "NodeSilent")), "NodeSilent[b](planned)"},
+		{"a shutdown of the leader alone", led(ordered(node("a"), api.Shutdown), node("b", "NodeSilent")), "NodeSilent[b]"},
+		{"a reboot that does not end", led(node("a"), api.Node{Name: "b", Order: &api.Order{Stage: "down", Overdue: true}, Conditions: []api.Condition{{Code: "NodeSilent"}}}), "NodeSilent[b]"},
+		{"one node that finds no leader", led(node("a"), node("b", "NoQuorum")), "NoQuorum[b]"},
+		{"the only API server", led(voter(node("a", "APIUnreachable", "APIServerNotReady")), node("b", "APIUnreachable")), "APIServerNotReady[a]+APIUnreachable"},
+		{"volumes and objects", led(node("a", "BackupFailing=cannot back up x"), node("b", "BackupFailing=cannot keep backups")), "BackupFailing[a] BackupFailing[b]"},
 		{"its turn in an upgrade", upgrading(led(node("a"), node("b", "NodeSilent")), "rebooting"), "NodeSilent[b](planned)"},
 		{"a death before its turn", upgrading(led(node("a"), node("b", "NodeSilent")), "waiting"), "NodeSilent[b]"},
 	} {

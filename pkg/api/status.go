@@ -76,6 +76,10 @@ type Order struct {
 	Stage string `json:"stage"`
 	// Waiting is what is in its way.
 	Waiting string `json:"waiting,omitempty"`
+	// ForAll is true of the node's part in a shutdown of the whole cluster.
+	ForAll bool `json:"forAll,omitempty"`
+	// Overdue is true once it has been at one stage for a quarter of an hour.
+	Overdue bool `json:"overdue,omitempty"`
 }
 
 // Condition is one thing that is wrong with a node. Its code never changes.

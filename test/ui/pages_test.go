@@ -81,7 +81,7 @@ func TestABrowserGoesThroughEachPage(t *testing.T) {
 	d.step(c, "a pulled plug appears and heals without a reload", func(t *testing.T, c *labtest.Cluster, d dashboard) {
 		d.Open(d.url)
 		d.WaitText("h1", allRight)
-		d.Eval(`window.loaded = document.querySelector("nav a[href$=timeline]"), loaded.focus()`)
+		d.Eval(`window.loaded = document.querySelector(".machines li:last-child a"), loaded.focus()`)
 		pulled := c.Holder()
 		c.Cut(pulled)
 		d.WaitText("#problems", pulled+" NodeSilent")
@@ -94,7 +94,7 @@ func TestABrowserGoesThroughEachPage(t *testing.T) {
 		c.Heal(pulled)
 		d.WaitText("h1", allRight)
 		labtest.Equal(t, "whether the page and its focus have stayed", d.Eval("window.loaded === document.activeElement"), "true")
-		d.Type("\r")
+		d.Press("Timeline")
 		d.WaitText("#events", pulled+" answers again")
 		d.WaitText("#events", "took the lead.\n\n"+pulled+" does not answer")
 		d.inspect("timeline")

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/api"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
@@ -52,14 +55,23 @@ func (l *Leader) Reboot(ctx context.Context, _ rpc.Caller, order wire.NodeOrder)
 	return none, t.order(ctx, nodeop.Reboot, order)
 }
 
-// OrderFor returns the order that is under way for a node, and what it waits for.
-func (l *Leader) OrderFor(id cluster.NodeID) (_ nodeop.Op, waiting string) {
+// overdueAfter is more than the slowest machine takes to reboot.
+const overdueAfter = 15 * time.Minute
+
+// OrderFor returns the order that is under way for a node, or nil.
+func (l *Leader) OrderFor(id cluster.NodeID) *api.Order {
 	t, err := l.CurrentTerm()
 	if err != nil {
-		return nodeop.Op{}, ""
+		return nil
 	}
 	op := t.Registry().Cluster.Queue.Latest(id)
-	return op, t.ordersWaiting.Get()[op.ID]
+	if op.ID == 0 {
+		return nil
+	}
+	return &api.Order{
+		Action: api.NodeAction(op.Kind.Command()), Stage: string(op.Stage), Waiting: t.ordersWaiting.Get()[op.ID],
+		ForAll: op.Kind == nodeop.Halt, Overdue: t.ordersInStage.Get()[op.ID] > overdueAfter,
+	}
 }
 
 // order queues an order, and waits until its node goes down. A caller that hangs up before that withdraws it.

@@ -47,7 +47,8 @@ func (l *Leader) runQueue(ctx context.Context, t *Term) error {
 			}
 		}
 
-		orders := nodeop.Next(queue, nodeop.View{Nodes: t.queueNodes(ctx, current), Duties: duties, Chores: forOrders, InStage: clock.read(queue)})
+		t.ordersInStage.Set(clock.read(queue))
+		orders := nodeop.Next(queue, nodeop.View{Nodes: t.queueNodes(ctx, current), Duties: duties, Chores: forOrders, InStage: t.ordersInStage.Get()})
 		view := l.rolloutView(ctx, t, current)
 		view.Chores, view.Duties, view.Backup, view.BackupErr, view.Busy = forUpgrade, duties, backup, backupErr, orders.Busy
 		upgrade := rollout.Next(state, view)

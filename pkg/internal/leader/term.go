@@ -55,6 +55,8 @@ type Term struct {
 	rolloutWaiting watch.Value[string]
 	// ordersWaiting is what each order in the queue waits for.
 	ordersWaiting watch.Value[map[int64]string]
+	// ordersInStage is for how long this leader has seen each at its stage.
+	ordersInStage watch.Value[map[int64]time.Duration]
 }
 
 // snapshot is what etcd holds about the cluster.

@@ -25,9 +25,7 @@ func (s *Server) LeaderStatus() (api.Status, error) {
 		describe(&status)
 	}
 	for i, node := range status.Nodes {
-		if op, waiting := s.Leader.OrderFor(cluster.NodeID(node.ID)); op.ID != 0 {
-			status.Nodes[i].Order = &api.Order{Action: api.NodeAction(op.Kind.Command()), Stage: string(op.Stage), Waiting: waiting}
-		}
+		status.Nodes[i].Order = s.Leader.OrderFor(cluster.NodeID(node.ID))
 	}
 	return status, nil
 }

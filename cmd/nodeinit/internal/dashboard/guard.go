@@ -7,24 +7,30 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 )
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-const maxForm = 4 << 10
+const (
+	maxForm = 4 << 10
+	// ticketLasts is enough for a browser to start.
+	ticketLasts = time.Minute
+)
 
 // guard lets in only a browser on this machine that has the key. That is in the
 // path, since a cookie would also go to every other server on loopback.
 type guard struct {
 	key, ticket string
 	ticketUsed  atomic.Bool
+	issued      time.Time
 	next        http.Handler
 }
 
 func newGuard(next http.Handler) *guard {
 	key := strings.ToLower(rand.Text())
-	return &guard{key: key, ticket: strings.ToLower(rand.Text()), next: http.StripPrefix("/"+key, next)}
+	return &guard{key: key, ticket: strings.ToLower(rand.Text()), issued: time.Now(), next: http.StripPrefix("/"+key, next)}
 }
 
 func (g *guard) paths() (lasting, once string) { return "/" + g.key + "/", "/" + g.ticket }
@@ -47,8 +53,10 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The dashboard answers only under 127.0.0.1.", http.StatusForbidden)
 	case origin != "http://"+r.Host && (origin != "" || r.Method != http.MethodGet):
 		http.Error(w, "The dashboard takes no request from another page.", http.StatusForbidden)
-	case is(g.ticket) && g.ticketUsed.CompareAndSwap(false, true), is(g.key) && !hasPage:
+	case is(g.ticket) && time.Since(g.issued) < ticketLasts && g.ticketUsed.CompareAndSwap(false, true), is(g.key) && !hasPage:
 		http.Redirect(w, r, "/"+g.key+"/", http.StatusSeeOther)
+	case is(g.ticket) && g.ticketUsed.Load():
+		http.Error(w, "This link has been used already. If that was not you, end `nodeinit ui` at once.", http.StatusForbidden)
 	case !is(g.key):
 		http.Error(w, "Open the whole URL that `nodeinit ui` has printed. Each run has a new one.", http.StatusForbidden)
 	default:

@@ -76,7 +76,7 @@ func toneOf(p api.Problem) tone {
 }
 
 // verdictOf answers whether everything is all right. It says so only of what it knows to be the present.
-func verdictOf(picture answer[sighting], problems []problem, notReady int) mark {
+func verdictOf(picture answer[sighting], problems []problem, applications answer[[]api.Application]) mark {
 	needy := slices.DeleteFunc(slices.Clone(problems), func(p problem) bool { return p.Planned })
 	switch {
 	case picture.Value.Lost || picture.Failure != "":
@@ -93,10 +93,19 @@ func verdictOf(picture answer[sighting], problems []problem, notReady int) mark 
 		return mark{worst, count(len(needy), "problem") + map[bool]string{true: " needs you", false: " need you"}[len(needy) == 1]}
 	case len(problems) > 0:
 		return mark{busy, "Nothing needs you, and a change is under way"}
-	case notReady > 0:
+	case applications.Failure != "":
+		return mark{warning, "The machines are well, but Kubernetes does not answer"}
+	case len(notReady(applications)) > 0:
 		return mark{warning, "The machines are well, but not every application is ready"}
 	}
 	return mark{good, "Everything is all right"}
+}
+
+func notReady(applications answer[[]api.Application]) []api.Application {
+	if !applications.Current() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(applications.Value), func(a api.Application) bool { return a.Ready >= a.Wanted })
 }
 
 type machine struct {
@@ -111,9 +120,9 @@ func stateOf(s sighting, node api.Node) mark {
 	switch order := node.Order; {
 	case s.Lost:
 		return mark{unknown, "Unknown"}
-	case order != nil && order.Action == api.Shutdown && node.Has(codeSilent):
+	case node.IsOff():
 		return mark{unknown, "Switched off"}
-	case order != nil:
+	case order != nil && !order.Overdue:
 		return mark{busy, "Under an order to " + string(order.Action)}
 	case node.Has(codeSilent):
 		return mark{bad, "Silent"}
@@ -142,23 +151,16 @@ func (d *Dashboard) machinesOf(s sighting, points int, nodes ...api.Node) (all [
 }
 
 type overview struct {
-	Verdict       mark
 	Problems      []problem
 	Machines      []machine
 	Ready, Voters int
-	Applications  answer[[]api.Application]
 	NotReady      []api.Application
 	Progress      progress
 }
 
 func (d *Dashboard) overview(picture answer[sighting], _ *http.Request) any {
 	s := picture.Value
-	// It does not wait for Kubernetes, which may be what is wrong.
-	applications, _ := d.applications.peek(d.ctx, applicationsPeriod, ofLeader(d, s.Status, Client.Applications))
-	o := overview{Problems: problemsOf(s), Machines: d.machinesOf(s, 40, s.Nodes...), Applications: applications, Progress: d.progressOf(s)}
-	if applications.Current() {
-		o.NotReady = slices.DeleteFunc(slices.Clone(applications.Value), func(a api.Application) bool { return a.Ready >= a.Wanted })
-	}
+	o := overview{Problems: problemsOf(s), Machines: d.machinesOf(s, 40, s.Nodes...), NotReady: notReady(d.lastApplications(s)), Progress: d.progressOf(s)}
 	for _, m := range o.Machines {
 		if m.Ready && !s.Lost {
 			o.Ready++
@@ -167,6 +169,5 @@ func (d *Dashboard) overview(picture answer[sighting], _ *http.Request) any {
 			o.Voters++
 		}
 	}
-	o.Verdict = verdictOf(picture, o.Problems, len(o.NotReady))
 	return o
 }

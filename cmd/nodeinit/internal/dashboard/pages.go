@@ -56,7 +56,7 @@ type frame struct {
 
 func (d *Dashboard) render(w http.ResponseWriter, r *http.Request, p page) {
 	picture := d.look()
-	f := frame{Cluster: d.Name, Page: p, Pages: pages, Picture: picture, Verdict: verdictOf(picture, problemsOf(picture.Value), 0), Content: p.content(d, picture, r)}
+	f := frame{Cluster: d.Name, Page: p, Pages: pages, Picture: picture, Verdict: verdictOf(picture, problemsOf(picture.Value), d.lastApplications(picture.Value)), Content: p.content(d, picture, r)}
 	var text bytes.Buffer
 	if err := templates.ExecuteTemplate(&text, cmp.Or(p.Path, "overview")+".html", f); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

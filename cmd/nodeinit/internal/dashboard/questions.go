@@ -17,6 +17,7 @@ import (
 
 const (
 	lookPeriod = time.Second
+	briefWait  = 300 * time.Millisecond
 	// shortTimeout keeps a leader that has just died from holding a page up.
 	shortTimeout = 10 * time.Second
 	// vitalsAtOnce keeps a large cluster from swamping the laptop's link.
@@ -47,6 +48,20 @@ func (d *Dashboard) look() answer[sighting] {
 		picture.Nodes = last.Nodes
 		return sighting{Picture: picture, Heard: last.Heard, Lost: len(last.Nodes) > 0}, err
 	})
+}
+
+// lastApplications waits only briefly for Kubernetes, which may be what is wrong.
+func (d *Dashboard) lastApplications(s sighting) answer[[]api.Application] {
+	ask := ofLeader(d, s.Status, Client.Applications)
+	last, newer := d.applications.peek(d.ctx, applicationsPeriod, ask)
+	if last.Late && last.Failure == "" {
+		select {
+		case <-newer:
+		case <-time.After(briefWait):
+		}
+		last, _ = d.applications.peek(d.ctx, applicationsPeriod, ask)
+	}
+	return last
 }
 
 // ofLeader turns a method of the client into a question for whoever leads.
@@ -109,7 +124,7 @@ func (d *Dashboard) vitalsOf(s sighting, nodes ...api.Node) map[string]answer[ap
 	for _, node := range nodes {
 		peek(node)
 	}
-	waiting, stop := context.WithTimeout(d.ctx, 300*time.Millisecond)
+	waiting, stop := context.WithTimeout(d.ctx, briefWait)
 	defer stop()
 	all := map[string]answer[api.Vitals]{}
 	for _, node := range nodes {

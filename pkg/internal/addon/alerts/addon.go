@@ -20,7 +20,7 @@ import (
 // Addon declares it.
 var Addon = addon.Addon{OnControlPlane: func(plane *addon.ControlPlane) addon.Parts {
 	out := sender{config: plane.Config}
-	lead := &teller{config: plane.Config, out: out, status: plane.Status, notes: plane.Store, health: plane.Board.Reporter()}
+	lead := &teller{config: plane.Config, out: out, status: plane.Status, notes: plane.Store, self: plane.Self, health: plane.Board.Reporter()}
 	lookout := &outageWatcher{
 		config: plane.Config, self: plane.Self, assignment: plane.Assignment, contact: plane.Contact, hints: plane.Hints, out: out,
 		file: state.File[outage]{Path: filepath.Join(plane.Dir, "outage.json"), Format: 1}, takeOver: lead.takeOver,

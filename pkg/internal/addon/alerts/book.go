@@ -1,7 +1,9 @@
 package alerts
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
@@ -25,12 +27,20 @@ const (
 	maxText   = 600
 )
 
+// remembered are found by what a node has seen over so long a time, which it forgets when it reboots.
+var remembered = map[health.Code]time.Duration{health.DiskFilling: 5 * time.Hour, health.LowVoltage: 6 * time.Hour, health.DiskFailing: 7 * 24 * time.Hour}
+
+// worse get a message of their own if they come after that of their cause.
+var worse = []health.Code{health.MirrorUnavailable, health.UpgradeHalted}
+
 // book is what one leader leaves to the next. It is never changed in place.
 type book struct {
 	Open []alert `json:"open,omitempty"`
 	// Outbox is what the receiver has yet to take, the oldest first. Dropped counts those that found no room in it.
 	Outbox  []message `json:"outbox,omitempty"`
 	Dropped int       `json:"dropped,omitempty"`
+	// Restored is the epoch of the last restore from a backup that the book has seen.
+	Restored int64 `json:"restored,omitempty"`
 	// Outages are the IDs of the last that were taken over, and OutageEnded is when the last that counted did.
 	Outages     []string  `json:"outages,omitempty"`
 	OutageEnded time.Time `json:"outageEnded,omitzero"`
@@ -49,8 +59,13 @@ type alert struct {
 	// Raised is true once it has lasted. Told is the ID of its message, if there has been a receiver since.
 	Raised bool   `json:"raised,omitempty"`
 	Told   string `json:"told,omitempty"`
+	// Covers are the keys of the consequences that it had then, and Extent is how many things it was about.
+	Covers []string `json:"covers,omitempty"`
+	Extent int      `json:"extent,omitempty"`
 
 	absent time.Duration
+	// paused is true while it is open only because nothing is known of it.
+	paused bool
 	// seen is true if this leader has seen it, and its nodes have answered ever since.
 	seen bool
 }
@@ -70,7 +85,7 @@ type view struct {
 func (b book) next(v view) (_ book, events []api.Event) {
 	roots, following := map[string]api.Problem{}, map[string]bool{}
 	open := slices.Clone(b.Open)
-	for _, p := range v.status.Problems() {
+	for _, p := range b.withWorse(v.status.Problems()) {
 		if p.Code == string(health.NotifyFailing) {
 			continue // It could not be delivered.
 		}
@@ -88,6 +103,7 @@ func (b book) next(v view) (_ book, events []api.Event) {
 	for _, a := range open {
 		p, present := roots[a.Key]
 		wasPresent := a.absent == 0
+		a.paused = false
 		switch {
 		case present:
 			a = a.present(p, v)
@@ -96,9 +112,10 @@ func (b book) next(v view) (_ book, events []api.Event) {
 		case following[a.Key]:
 			continue // It starts anew if it outlasts its cause.
 		case a.isHidden(v.status):
-			a.seen = false
+			a.seen, a.paused = false, true
 		default:
 			a.absent += max(v.elapsed, 1)
+			a.paused = a.absent >= reappearWithin
 		}
 		if a.Code == string(health.NodeSilent) && present != wasPresent && a.Excused == 0 && !p.Planned {
 			events = append(events, api.Event{What: a.Nodes[0] + map[bool]string{true: " stopped answering", false: " answers again"}[present]})
@@ -116,7 +133,32 @@ func (b book) next(v view) (_ book, events []api.Event) {
 	return b, slices.Concat(events, raised, ended)
 }
 
+// withWorse makes problems of their own of the grave consequences that their cause's message did not have.
+func (b book) withWorse(problems []api.Problem) []api.Problem {
+	for _, p := range problems {
+		i := slices.IndexFunc(b.Open, func(a alert) bool { return a.Key == p.Key && a.Raised })
+		for _, consequence := range p.Consequences {
+			if i >= 0 && slices.Contains(worse, health.Code(consequence.Code)) && !slices.Contains(b.Open[i].Covers, consequence.Key) {
+				problems = append(problems, consequence)
+			}
+		}
+	}
+	return problems
+}
+
+var andMore = regexp.MustCompile(`and (\d+) more`)
+
+// extentOf reads how many things a cause is about. It names only the first.
+func extentOf(p api.Problem) int {
+	more, _ := strconv.Atoi(append(andMore.FindStringSubmatch(p.Cause), "", "")[1]) // Without a number there are none.
+	return more + 1
+}
+
 func (a alert) present(p api.Problem, v view) alert {
+	// A second volume that is lost is news, though its condition is the same.
+	if a.Raised && extentOf(p) > a.Extent {
+		a.Told, a.Extent = "", extentOf(p)
+	}
 	if a.Nodes == nil || !a.Raised {
 		a.Nodes = p.Nodes[:min(len(p.Nodes), maxNodes)]
 	}
@@ -131,11 +173,11 @@ func (a alert) present(p api.Problem, v view) alert {
 	return a
 }
 
-// isHidden is true while nothing is known of the problem, since a node that had it does not answer.
+// isHidden is true while nothing is known of the problem, since none of the nodes that had it answers.
 func (a alert) isHidden(status api.Status) bool {
-	return a.Code != string(health.NodeSilent) && slices.ContainsFunc(a.Nodes, func(name string) bool {
+	return a.Code != string(health.NodeSilent) && len(a.Nodes) > 0 && !slices.ContainsFunc(a.Nodes, func(name string) bool {
 		node, _ := status.Node(name)
-		return node.Has(string(health.NodeSilent))
+		return !node.Has(string(health.NodeSilent))
 	})
 }
 
@@ -156,7 +198,10 @@ func (b book) raise(roots map[string]api.Problem, v view) (_ book, events []api.
 			p, present := roots[a.Key]
 			if present && a.Code == lead.Code && (isDue(a) || !a.Raised && a.Lasted > 0 && a.Lasted >= v.patience-grain) && (len(p.Nodes) == 1 && p.Cause == roots[lead.Key].Cause || i == first) {
 				m = m.with(p)
-				b.Open[i].Raised, b.Open[i].Cause = true, m.Cause
+				b.Open[i].Raised, b.Open[i].Cause, b.Open[i].Extent, b.Open[i].Covers = true, m.Cause, extentOf(p), nil
+				for _, consequence := range p.Consequences {
+					b.Open[i].Covers = append(b.Open[i].Covers, consequence.Key)
+				}
 				if v.posts {
 					b.Open[i].Told = m.ID
 				}
@@ -174,7 +219,7 @@ func (b book) end(v view) (_ book, events []api.Event) {
 		if a.seen || (api.Condition{Code: a.Code}).Stops() {
 			return a.Raised && a.absent >= min(v.patience, overAfter)
 		}
-		return a.Raised && a.absent >= reappearWithin
+		return a.Raised && a.absent >= max(reappearWithin, remembered[health.Code(a.Code)])
 	}
 	for {
 		first := slices.IndexFunc(b.Open, isOver)
@@ -187,6 +232,8 @@ func (b book) end(v view) (_ book, events []api.Event) {
 			together := a.Key == lead.Key || lead.Told != "" && a.Told == lead.Told && a.absent > 0
 			if together {
 				m = m.with(api.Problem{Nodes: a.Nodes})
+			} else if lead.Told != "" && a.Told == lead.Told {
+				m.Remaining++
 			}
 			return together
 		})
@@ -211,7 +258,7 @@ func (b book) delivered() book {
 
 // isWell is true while no problem has lasted.
 func (b book) isWell() bool {
-	return !slices.ContainsFunc(b.Open, func(a alert) bool { return a.Raised })
+	return !slices.ContainsFunc(b.Open, func(a alert) bool { return a.Raised && !a.paused })
 }
 
 // stored returns the book as it goes into etcd.

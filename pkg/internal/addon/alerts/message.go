@@ -36,6 +36,8 @@ type message struct {
 	Consequences []string  `json:"consequences,omitempty"`
 	Since        time.Time `json:"since"`
 	Ended        time.Time `json:"ended,omitzero"`
+	// Remaining counts the nodes of the first message that still have the problem.
+	Remaining int `json:"remaining,omitempty"`
 	// Dropped counts the earlier messages that were given up while the receiver was down.
 	Dropped int `json:"dropped,omitempty"`
 }
@@ -102,6 +104,9 @@ func (m message) text() string {
 		for _, consequence := range m.Consequences {
 			lines = append(lines, "Also: "+consequence+".")
 		}
+	}
+	if m.Remaining > 0 {
+		lines = append(lines, fmt.Sprintf("It goes on for %d more.", m.Remaining))
 	}
 	if m.Dropped > 0 {
 		lines = append(lines, fmt.Sprintf("Before this one, %d more were given up while the receiver did not answer.", m.Dropped))

@@ -102,13 +102,13 @@ func candidates(self cluster.NodeID, assignment wire.Assignment, hints []discove
 }
 
 // takeOver enters an outage that has ended. One that nobody was told of may have been a single node's
-// own, and then this leader has led through most of it, and has told of that node.
+// own. It was the cluster's only if this term began as it ended.
 func (b book) takeOver(o outage, termAge time.Duration, now time.Time) (_ book, events []api.Event) {
 	if slices.Contains(b.Outages, o.ID) {
 		return b, nil
 	}
 	b.Outages = append(slices.Clone(b.Outages[max(0, len(b.Outages)-maxOutages+1):]), o.ID)
-	ledThrough := termAge-o.Ago > o.Lasted/2
+	ledThrough := termAge-o.Ago > min(o.Lasted/2, time.Minute)
 	// Nodes that could not reach each other have several records of one outage.
 	known := b.OutageEnded.After(o.Since)
 	if !o.Told && (ledThrough || known) {

@@ -157,6 +157,8 @@ func TestANodeThatAloneHasNoLeaderSaysNothing(t *testing.T) {
 		s.boot("abc")
 		s.follow("ab")
 		s.expect(time.Hour)
+		s.leader, _ = s.lead()
+		s.expect(5 * time.Minute)
 		s.follow("c")
 		s.expect(time.Hour)
 	})

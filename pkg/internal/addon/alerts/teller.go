@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -43,6 +45,7 @@ type teller struct {
 	out    outlet
 	status func() (api.Status, error)
 	notes  notes
+	self   watch.View[wire.Report]
 	health *health.Reporter
 
 	// mu guards current, which is nil unless the node leads and has read the book.
@@ -76,6 +79,10 @@ func (t *teller) run(ctx context.Context, term term) error {
 			break
 		}
 		t.health.Set(failing("the leader cannot read which alerts were sent: " + err.Error()))
+	}
+	// A backup's book is of another time, and its messages have been sent.
+	if rebirth := t.self.Get().LocalMember.Rebirth; rebirth.FromBackup && rebirth.Epoch > s.book.Restored {
+		s.book = book{Restored: rebirth.Epoch}
 	}
 	t.setCurrent(s)
 	for looked := time.Now(); ; {

@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -220,5 +222,59 @@ func TestNoNodeCanSwellTheBook(t *testing.T) {
 		if watchtest.Pass(10 * time.Minute); len(w.note) > 1<<20 || !slices.Contains(w.received, "firing NodeSilent on b") || !slices.Contains(w.received, "firing DiskWorn on c") {
 			t.Errorf("the book has %d bytes, and the receiver got %q", len(w.note), w.received)
 		}
+	})
+}
+
+func TestWhatGetsWorseIsToldAgain(t *testing.T) {
+	scenario(t, func(_ *testing.T, w *world, _ func()) {
+		w.set("b", health.NodeSilent)
+		w.expect(time.Hour, "firing NodeSilent on b")
+		w.set("a", health.MirrorUnavailable, health.VoterDown)
+		w.expect(time.Hour, "firing MirrorUnavailable")
+		w.edit("a", func(n *api.Node) {
+			n.Conditions = []api.Condition{{Code: "MirrorUnavailable", Cause: "b has it (and 1 more)"}}
+		})
+		w.expect(time.Hour, "firing MirrorUnavailable")
+	})
+}
+
+func TestAWarningThatARebootHasForgottenIsNotOverAndStopsNoHeartbeat(t *testing.T) {
+	scenario(t, func(_ *testing.T, w *world, _ func()) {
+		w.set("b", health.DiskFilling)
+		w.expect(soon, "firing DiskFilling on b")
+		w.edit("b", func(n *api.Node) { n.Order = &api.Order{Action: api.Shutdown, Stage: "down"} })
+		w.set("b", health.NodeSilent)
+		w.expectBeats(10*time.Minute, 10)
+		w.set("b")
+		w.expect(4 * time.Hour)
+		w.expectBeats(10*time.Minute, 10)
+		w.set("b", health.DiskFilling)
+		w.expect(24 * time.Hour)
+	})
+}
+
+func TestTheEndOfOneSaysHowManyRemain(t *testing.T) {
+	scenario(t, func(t *testing.T, w *world, _ func()) {
+		w.set("c", health.NodeSilent)
+		w.set("d", health.NodeSilent)
+		w.expect(soon, "firing NodeSilent on c, d")
+		w.set("d")
+		if w.expect(soon, "resolved NodeSilent on d"); w.messages[1].Remaining != 1 {
+			t.Errorf("got %+v", w.messages[1])
+		}
+	})
+}
+
+func TestARestoreSendsNothingOfTheBackups(t *testing.T) {
+	scenario(t, func(_ *testing.T, w *world, end func()) {
+		w.with(func() { w.refusal = errors.New("no route") })
+		w.set("b", health.NodeSilent)
+		w.expect(soon)
+		end()
+		w.set("b")
+		w.with(func() { w.refusal = nil })
+		w.self.Set(wire.Report{LocalMember: wire.LocalMember{Rebirth: wire.Rebirth{Epoch: 1, FromBackup: true}}})
+		w.lead()
+		w.expect(time.Hour)
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
+
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -22,6 +24,7 @@ type world struct {
 	t      *testing.T
 	config watch.Value[config.Config]
 	status watch.Value[api.Status]
+	self   watch.Value[wire.Report]
 	board  health.Board
 
 	mu               sync.Mutex
@@ -70,7 +73,7 @@ func (w *world) set(name string, codes ...health.Code) {
 
 // lead begins a term.
 func (w *world) lead() (_ *teller, end func()) {
-	lead := &teller{config: &w.config, out: w, notes: w, health: w.board.Reporter(), status: func() (api.Status, error) { return w.status.Get(), nil }}
+	lead := &teller{config: &w.config, out: w, notes: w, self: &w.self, health: w.board.Reporter(), status: func() (api.Status, error) { return w.status.Get(), nil }}
 	ctx, end := context.WithCancel(w.t.Context())
 	watchtest.Run(w.t, func(context.Context) error { return lead.run(ctx, fakeTerm{w, time.Now()}) })
 	return lead, end

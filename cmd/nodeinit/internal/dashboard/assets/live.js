@@ -24,11 +24,15 @@ async function refresh(version) {
   }
   const next = new DOMParser().parseFromString(await answer.text(), "text/html");
   const asked = page.querySelector("[autofocus]");
+  const focused = document.activeElement;
   morph(page, /** @type {HTMLElement} */ (next.getElementById("page")));
   document.title = next.title;
   const asking = page.querySelector("[autofocus]");
   if (asking !== asked && asking instanceof HTMLElement) {
     asking.focus();
+  } else if (focused !== document.activeElement && focused instanceof HTMLElement) {
+    // A row loses the focus when it is moved.
+    focused.focus({ preventScroll: true });
   }
   return answer.headers.get("ETag") || "";
 }
