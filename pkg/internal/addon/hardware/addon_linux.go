@@ -28,7 +28,7 @@ var Addon = addon.Addon{OnNode: func(n *addon.Node) addon.Parts {
 		own = sysfs{embed.FS{}} // It is empty.
 	}
 	heat := &heatWatcher{sys: own, health: n.Board.Reporter()}
-	voltage := &voltageWatcher{sys: own, health: n.Board.Reporter()}
+	voltage := &voltageWatcher{sys: own, firmware: askFirmware, health: n.Board.Reporter()}
 	disks := &diskWatcher{
 		survey: survey{sys: sys, hardware: own, mounted: func() []string { return mounted(n.Dir) }, smartctl: smartctl},
 		node:   func() string { return n.Self.Get().Name }, worn: n.Board.Reporter(), failing: n.Board.Reporter(),

@@ -83,7 +83,7 @@ func (s sysfs) temperatures(sensors []sensor) (readings []temperature) {
 	return readings
 }
 
-// voltageAlarm returns the file of the driver raspberrypi-hwmon, or nothing.
+// voltageAlarm returns the file of the driver raspberrypi-hwmon, or nothing. Debian's kernels lack it, but a Pi 5 has no other way to tell.
 func (s sysfs) voltageAlarm() string {
 	for _, chip := range s.glob("class/hwmon/hwmon*") {
 		if s.text(chip+"/name") == "rpi_volt" {
@@ -92,3 +92,6 @@ func (s sysfs) voltageAlarm() string {
 	}
 	return ""
 }
+
+// hasVCHIQ is true only on a Pi, since the driver binds to a node of its device tree.
+func (s sysfs) hasVCHIQ() bool { return s.text("class/misc/vchiq/dev") != "" }

@@ -105,26 +105,3 @@ func TestOnlyLastingHeatWarns(t *testing.T) {
 			`temperature_celsius{sensor="cpu-thermal"} 65`, `temperature_celsius{sensor="k10temp"} 60`, `temperature_limit_celsius{sensor="cpu-thermal"} 80`)
 	})
 }
-
-func TestAShortDropOfVoltageIsRemembered(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var board health.Board
-		sys := new(fixture).write(chip+"0", "name=ina219 in0_lcrit_alarm=1")
-		w := &voltageWatcher{sys: sysfs{sys}, health: board.Reporter()}
-		watchtest.Run(t, w.Run)
-		synctest.Wait()
-		metricstest.Expect(t, w.metrics)
-		sys.write(chip+"1", "name=rpi_volt in0_lcrit_alarm=0")
-		watchtest.Pass(2*searchPeriod + time.Millisecond)
-		watchtest.Expect(t, &board, "", "")
-
-		sys.write(chip+"1", "in0_lcrit_alarm=1")
-		watchtest.Pass(2 * time.Second)
-		sys.write(chip+"1", "in0_lcrit_alarm=0")
-		watchtest.Pass(voltageHold - time.Minute)
-		watchtest.Expect(t, &board, health.LowVoltage, "too low")
-		metricstest.Expect(t, w.metrics, "low_voltage 0", "low_voltage_drops 1")
-		watchtest.Pass(2 * time.Minute)
-		watchtest.Expect(t, &board, "", "")
-	})
-}

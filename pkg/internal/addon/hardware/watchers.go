@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -11,9 +12,12 @@ import (
 
 const (
 	heatPeriod = 10 * time.Second
-	// voltagePeriod is half of the two seconds for which the kernel shows an alarm.
-	voltagePeriod = time.Second
-	diskPeriod    = time.Minute
+	// alarmPeriod is half of the two seconds for which the kernel shows an alarm.
+	alarmPeriod = time.Second
+	// firmwarePeriod misses no drop, since the firmware remembers it.
+	firmwarePeriod = 10 * time.Second
+	staleAfter     = 6 * firmwarePeriod
+	diskPeriod     = time.Minute
 	// searchPeriod is how soon a sensor is found whose driver has loaded late.
 	searchPeriod = time.Minute
 )
@@ -68,29 +72,70 @@ func (w *heatWatcher) metrics(out *metrics.Scrape) {
 }
 
 type voltageWatcher struct {
-	sys    sysfs
-	health *health.Reporter
+	sys sysfs
+	// firmware returns the answer to a general command. It may never return.
+	firmware func(command string) ([]byte, error)
+	health   *health.Reporter
 
 	supply watch.Value[supply]
 }
 
-// Run reads the alarm until ctx ends, if the machine has one.
+// Run follows the supply until ctx ends, if the machine tells of it.
 func (w *voltageWatcher) Run(ctx context.Context) error {
-	alarm := w.sys.voltageAlarm()
-	for ; alarm == ""; alarm = w.sys.voltageAlarm() {
-		if !watch.Wait(ctx, searchPeriod) {
+	// Nothing waits for this, since the driver waits for a hung firmware without a timeout.
+	go w.read(ctx)
+	for {
+		s, changed := w.supply.Watch()
+		w.health.Set(s.condition(time.Now()))
+		if !watch.Wait(ctx, searchPeriod, changed) {
 			return nil
 		}
 	}
-	for live := true; live; live = watch.Wait(ctx, voltagePeriod) {
-		w.supply.Set(w.supply.Get().after(time.Now(), w.sys.number(alarm) == 1))
-		w.health.Set(w.supply.Get().condition(time.Now()))
-	}
-	return nil
 }
 
+func (w *voltageWatcher) read(ctx context.Context) {
+	var (
+		alarm  string
+		warned bool
+	)
+	for period := time.Duration(0); watch.Wait(ctx, period); {
+		if alarm == "" {
+			alarm = w.sys.voltageAlarm()
+		}
+		switch {
+		case alarm != "": // Its driver clears the sticky bit, so asking the firmware beside it would miss drops.
+			low := w.sys.number(alarm) == 1
+			w.record(voltage{low: low, dropped: low})
+			period = alarmPeriod
+		case w.sys.hasVCHIQ():
+			err := w.ask()
+			if err != nil && !warned {
+				slog.Warn("cannot ask the Pi's firmware for low voltage", "error", err)
+			}
+			period, warned = firmwarePeriod, err != nil
+		default:
+			period = searchPeriod
+		}
+	}
+}
+
+func (w *voltageWatcher) ask() error {
+	answer, err := w.firmware(getThrottled)
+	if err != nil {
+		return err
+	}
+	v, err := parseThrottled(answer)
+	if err == nil {
+		w.record(v)
+	}
+	return err
+}
+
+func (w *voltageWatcher) record(v voltage) { w.supply.Set(w.supply.Get().after(time.Now(), v)) }
+
 func (w *voltageWatcher) metrics(out *metrics.Scrape) {
-	if s := w.supply.Get(); s.watched {
+	// An old reading would pass for a good supply.
+	if s := w.supply.Get(); time.Since(s.readAt) < staleAfter {
 		out.Flag(lowMetric, s.low)
 		out.Set(dropsMetric, float64(s.drops))
 	}
