@@ -18,7 +18,7 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-const timeout = 3 * time.Minute
+const timeout = 2 * time.Minute
 
 // Browser has one tab.
 type Browser struct {

@@ -33,7 +33,7 @@ func TestABrowserGoesThroughEachPage(t *testing.T) {
 		d.WaitText("#log", "joined")
 		d.Click("kubelet")
 		d.WaitText("#logs [aria-current]", "kubelet")
-		c.Exec(follower, "sh", "-c", `echo $$ >"/sys/fs/cgroup$(systemctl show -P ControlGroup kubelet)/cgroup.procs"; { echo "$0"; sleep 1; } | systemd-cat`, markup)
+		c.Exec(follower, "systemd-run", "--property=LogExtraFields=OBJECT_SYSTEMD_UNIT=kubelet.service", "echo", markup)
 		d.WaitText("#log", markup)
 		d.inspect("machine")
 	})

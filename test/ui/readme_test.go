@@ -13,7 +13,7 @@ import (
 
 // TestScreenshot makes the README's picture: four machines, of which one has lost its power.
 func TestScreenshot(t *testing.T) {
-	c := labtest.Up(t, "4")
+	c := labtest.Up(t, "4", labtest.Set("cluster=home"), labtest.Memory(2<<30))
 	d := open(t, c)
 	voters := labtest.Voters(c.Status())
 	deploy(c, voters[0])
