@@ -119,7 +119,7 @@ func (b *Browser) Eval(expression string) string {
 // WaitText waits until what a selector finds shows a text. A hidden element shows none.
 func (b *Browser) WaitText(selector, want string) {
 	b.t.Helper()
-	expression := fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join("\n")`, selector)
+	expression := fmt.Sprintf(`[...document.readyState === "complete" ? document.querySelectorAll(%q) : []].filter(e => e.checkVisibility()).map(e => e.innerText).join("\n")`, selector)
 	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
 		got, err := run(b, chromedp.Evaluate[string](expression)) // It fails while a page loads.
 		if strings.Contains(got, want) {
@@ -134,7 +134,16 @@ func (b *Browser) WaitText(selector, want string) {
 // Click clicks the link or button with a text, with the mouse.
 func (b *Browser) Click(text string) {
 	b.t.Helper()
-	b.do(chromedp.Click(fmt.Sprintf(`//*[self::a or self::button or self::summary][normalize-space()=%q]`, text)))
+	b.WaitText("a, button, summary", text)
+	// By its place, since Chromium numbers the nodes anew once a page has loaded.
+	var x, y float64
+	_, err := fmt.Sscan(b.Eval(fmt.Sprintf(`(control => {
+		control.scrollIntoView({block: "center"});
+		const box = control.getBoundingClientRect();
+		return (box.x + box.width / 2) + " " + (box.y + box.height / 2);
+	})([...document.querySelectorAll("a, button, summary")].find(e => e.innerText.trim() === %q))`, text)), &x, &y)
+	b.must(err)
+	b.do(chromedp.MouseClickXY(x, y))
 }
 
 // Press reaches the control with a text by the Tab key, and presses Enter.

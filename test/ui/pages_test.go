@@ -41,7 +41,8 @@ func TestABrowserGoesThroughEachPage(t *testing.T) {
 	d.step(c, "applications", func(t *testing.T, c *labtest.Cluster, d dashboard) {
 		d.Click("Applications")
 		d.WaitText(`#own a[href="http://photos.local"]`, "photos.local")
-		c.Kubectl("create", "deployment", "broken", "--image", markup)
+		c.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: broken, namespace: default}, spec: {selector: {matchLabels: {app: broken}},
+			template: {metadata: {labels: {app: broken}}, spec: {containers: [{name: main, image: "` + markup + `"}]}}}}`)
 		d.WaitText("#own", "broken")
 		d.WaitText("#own", "0 of 1 ready")
 		d.WaitText("#own", markup)

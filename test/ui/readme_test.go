@@ -20,7 +20,7 @@ func TestScreenshot(t *testing.T) {
 	d.WaitText("h1", allRight)
 	c.Timeout = 10 * time.Minute
 	c.Eventually("the plots have something to show", func() error {
-		return labtest.Holds(d.Eval(`document.querySelector(".curve").ariaLabel`), "in 4 minutes")
+		return labtest.Holds(d.Eval(`document.querySelector(".curve").ariaLabel`), "in 3 minutes")
 	})
 	c.Off(c.Nodes(voters...)...)
 	d.WaitText("#problems li", "no machine is left to replace")

@@ -92,11 +92,11 @@ func verdictOf(picture answer[sighting], problems []problem, applications answer
 		}
 		return mark{worst, count(len(needy), "problem") + map[bool]string{true: " needs you", false: " need you"}[len(needy) == 1]}
 	case len(problems) > 0:
-		return mark{busy, "Nothing needs you, and a change is under way"}
+		return mark{busy, "Nothing needs you now"}
 	case applications.Failure != "":
-		return mark{warning, "The machines are well, but Kubernetes does not answer"}
+		return mark{warning, "Kubernetes does not answer"}
 	case len(notReady(applications)) > 0:
-		return mark{warning, "The machines are well, but not every application is ready"}
+		return mark{warning, "Not every application is ready"}
 	}
 	return mark{good, "Everything is all right"}
 }

@@ -101,10 +101,10 @@ func (d *Dashboard) listApplications(picture answer[sighting], _ *http.Request) 
 		Own, System []api.Application
 	}{answer: found}
 	for _, a := range found.Value {
-		if a.Namespace == "kube-system" {
-			page.System = append(page.System, a)
-		} else {
+		if a.Namespace != "kube-system" {
 			page.Own = append(page.Own, a)
+		} else if a.Wanted > 0 { // The rest is for kinds of node that the cluster does not have.
+			page.System = append(page.System, a)
 		}
 	}
 	return page

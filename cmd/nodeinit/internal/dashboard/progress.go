@@ -80,6 +80,13 @@ func changesOf(status api.Status) (all []change) {
 	return all
 }
 
+func waitsFor(what string) string {
+	if what == "" {
+		return ""
+	}
+	return "it waits for " + what
+}
+
 func upgradeOf(u api.Upgrade) change {
 	c := change{Key: "upgrade", Title: "The upgrade to " + u.To, Waiting: u.Reason, State: map[string]mark{api.UpgradeRunning: underWay, api.UpgradeHalted: {bad, "Halted"}, api.UpgradeDone: done}[u.State]}
 	for _, node := range u.Nodes {
@@ -92,7 +99,7 @@ func upgradeOf(u api.Upgrade) change {
 }
 
 func applyOf(config api.Config, nodes []api.Node) change {
-	c := change{Key: "apply", Title: fmt.Sprintf("Revision %d of the configuration", config.Revision), State: done, Waiting: config.Waiting}
+	c := change{Key: "apply", Title: fmt.Sprintf("Revision %d of the configuration", config.Revision), State: done, Waiting: waitsFor(config.Waiting)}
 	for _, node := range nodes {
 		c.add(node.Name, map[bool]mark{true: waiting, false: done}[node.Behind])
 	}
@@ -108,7 +115,7 @@ func applyOf(config api.Config, nodes []api.Node) change {
 }
 
 func rotationOf(r api.Rotation) change {
-	c, state := change{Key: "rotation", Title: "The rotation of the keys", State: done, Waiting: r.Waiting}, done
+	c, state := change{Key: "rotation", Title: "The rotation of the keys", State: done, Waiting: waitsFor(r.Waiting)}, done
 	for _, s := range rotationSteps {
 		if s[0] == r.Step {
 			c.add(s[1], underWay)
@@ -118,7 +125,7 @@ func rotationOf(r api.Rotation) change {
 		}
 	}
 	if r.Step == "" && len(r.Behind) > 0 {
-		c.State, c.Waiting = mark{warning, "Some machines are behind"}, strings.Join(r.Behind, ", ")
+		c.State, c.Waiting = mark{warning, "Some machines are behind"}, waitsFor(strings.Join(r.Behind, ", "))
 	}
 	return c
 }

@@ -118,7 +118,7 @@ func (b book) next(v view) (_ book, events []api.Event) {
 			a.paused = a.absent >= reappearWithin
 		}
 		if a.Code == string(health.NodeSilent) && present != wasPresent && a.Excused == 0 && !p.Planned {
-			events = append(events, api.Event{What: a.Nodes[0] + map[bool]string{true: " stopped answering", false: " answers again"}[present]})
+			events = append(events, api.Event{What: a.Nodes[0] + map[bool]string{true: " is silent", false: " answers again"}[present]})
 		}
 		// One that comes and goes adds up.
 		if a.Raised || a.absent < 3*v.patience {

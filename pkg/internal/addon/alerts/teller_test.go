@@ -59,7 +59,7 @@ func TestADeadVoterIsOneMessageAndItsReturnAnother(t *testing.T) {
 		if first, second := w.messages[0], w.messages[1]; first.ID != second.ID || len(first.Consequences) != 2 || first.Remedy != "Mend it." {
 			t.Errorf("the messages are %+v", w.messages)
 		}
-		if want := []string{"b stopped answering", "raised the alert NodeSilent on b", "b answers again", "the alert NodeSilent on b is over"}; !slices.Equal(w.events, want) {
+		if want := []string{"b is silent", "raised the alert NodeSilent on b", "b answers again", "the alert NodeSilent on b is over"}; !slices.Equal(w.events, want) {
 			t.Errorf("the timeline got %q", w.events)
 		}
 	})

@@ -168,12 +168,18 @@ func (t *term) commit(ctx context.Context, planned datastore.Registry, before, n
 	return err
 }
 
+func reasonFor(r revision.Revision) string {
+	return map[revision.Kind]string{
+		revision.First: "it is the seed of ", revision.CardEdit: "it is from the card of ", revision.Apply: "it was applied by ", revision.Undo: "it is an undo by ",
+	}[r.Kind] + cmp.Or(r.Author, "the cluster")
+}
+
 func (t *term) afterCommit(ctx context.Context, before, next revision.State) {
 	switch last := next.Last(); {
 	case last.Failure != "" && (last.Number != before.Number || last.Failure != before.Last().Failure):
 		t.Record(fmt.Sprintf("took back revision %d of the configuration", last.Number), last.Failure)
 	case last.Number != before.Number:
-		t.Record(fmt.Sprintf("revision %d of the configuration set %s", last.Number, cmp.Or(strings.Join(last.Keys(), ", "), "no key")), fmt.Sprintf("%s, by %s", last.Kind, cmp.Or(last.Author, "the cluster")))
+		t.Record(fmt.Sprintf("revision %d of the configuration set %s", last.Number, cmp.Or(strings.Join(last.Keys(), ", "), "no key")), reasonFor(last))
 	}
 	needed, kept := next.Stored(), map[string]bool{}
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(before.Stored())), func(digest keys.Digest) bool { return !needed[digest] }) {
