@@ -20,7 +20,7 @@ mkdir boot
 cp "base-$ARCH/parts/kernel/vmlinuz" boot
 cp "initrd-$ARCH/initrd" boot/initrd
 # "gpt" lets the kernel use the backup partition table if a power cut tore the first one.
-echo "nodeinit.hash=$(cat root.hash) nodeinit.blocks=$((size / 4096)) gpt panic=10 systemd.crash_action=reboot loglevel=5 $CONSOLES" >boot/args
+echo "nodeinit.hash=$(cat root.hash) nodeinit.blocks=$((size / 4096)) gpt panic=10 systemd.crash_action=reboot transparent_hugepage=madvise loglevel=5 $CONSOLES" >boot/args
 sed "s/@ARGS@/$(cat boot/args)/" "$template" >boot/slot.cfg
 tool mkfs.ext4 -q -b 4096 -N 32 -O ^has_journal,^resize_inode -d boot boot.img "$(($(du -sm --apparent-size boot | cut -f1) + 2))M" >/dev/null
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/apiendpoints"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/audit"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/charts"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/databackup"
@@ -48,6 +49,7 @@ import (
 // addons is the one list of them. Their objects are applied in this order.
 var addons = []addon.Addon{
 	rights.Addon,
+	apiendpoints.Addon,
 	audit.Addon,
 	podsecurity.Addon,
 	dns.Addon,

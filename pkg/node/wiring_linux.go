@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"os"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -311,7 +312,10 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 		Dir: home.BackupDir(), Config: &d.configured.config, Take: server.Recovery.Backup, Self: d.self, Etcd: &d.etcd, Health: d.board.Reporter(),
 	}
 	server.Leader.KeepBackup, d.sources = backups.KeepOne, append(d.sources, backups.Metrics)
+	var session kube.Session
 	components := &controlplane.Components{
+		Connect: func(access kube.Access) (controlplane.API, error) { return session.Client(access) }, Hostname: os.Hostname,
+		Surroundings: &d.surroundings, ReadyServers: &d.readyServers,
 		Keys: d.keys, Key: key, Store: store, Config: &d.configured.config, Units: &d.units,
 		RunDir: units.RunDir, Issue: component.Issue, EtcdKeys: member.Keyed(),
 		Self: d.self, Assignment: &d.assignment, Contact: &d.contact, Etcd: &d.etcd, Admin: &admin, FoundingToken: &foundingToken, Health: d.board.Reporter(),
@@ -322,7 +326,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 	d.coordinate(server, store)
 	ofAddons := d.plugIntoControlPlane(&addon.ControlPlane{
 		Node: forAddons, Store: store, Leader: server.Leader, Admin: &admin, FoundingToken: &foundingToken, SharedImages: new(watch.Value[[]wire.SharedImage]),
-		Status: server.LeaderStatus, Hints: &d.hints,
+		Status: server.LeaderStatus, Hints: &d.hints, ReadyServers: &d.readyServers,
 	}, server, components)
 	return append(ofAddons,
 		member,
@@ -333,7 +337,7 @@ func (d *daemon) controlPlane(server *management.Server, forAddons *addon.Node) 
 			Defragmenting: &defragmenting, Disk: d.board.Reporter(), Space: d.board.Reporter(),
 		},
 		backups,
-		&localmember.Monitor{Store: store, Self: d.self, Assignment: &d.assignment, Etcd: &d.etcd},
+		&localmember.Monitor{Store: store, Self: d.self, FollowNews: datastore.FollowNews, Etcd: &d.etcd},
 		components,
 		&tunnel.Gateway{Client: d.client, Self: d.self, Contact: &d.contact, Health: d.board.Reporter()},
 		&vipholder.VIPController{

@@ -138,10 +138,17 @@ func TestGrowthInSimulation(t *testing.T) {
 		}
 		await("all have joined", &joined)
 		g.joining, g.leaderCPU = time.Duration(joined.Seconds*float64(time.Second)), leader.process(daemon).cpu-before
+		// The first seconds still have the rest of the joining.
+		time.Sleep(counting / 4)
+		before = leader.process(daemon).cpu
 		time.Sleep(counting / 2)
 		g.leaderMemory = leader.process(daemon).anonymous
+		idling := leader.process(daemon).cpu - before
 		await("their traffic is counted", &joined, &counted)
 		g.traffic = counted.Bytes / counted.Seconds / float64(count)
-		g.record(t, fmt.Sprint("simulated", count))
+		name := fmt.Sprint("simulated", count)
+		g.record(t, name)
+		record(t, figure{name: name + ".joinCPU", unit: "ms a node"}, ours, g.leaderCPU.Seconds()*1000/float64(count))
+		record(t, figure{name: name + ".idleCPU", unit: "ms/s a node"}, ours, 1000*idling.Seconds()/(counting/2).Seconds()/float64(count))
 	}
 }

@@ -22,17 +22,17 @@ const (
 )
 
 var (
-	formation          = figure{name: "formation", unit: "s", atMost: 0.4}
-	vipFailover        = figure{name: "vipFailover", unit: "s", atMost: 0.6}
+	formation          = figure{name: "formation", unit: "s", atMost: 0.25}
+	vipFailover        = figure{name: "vipFailover", unit: "s", atMost: 0.25}
 	firstWrite         = figure{name: "firstWrite", unit: "s"}
 	serviceFailover    = figure{name: "serviceFailover", unit: "s"}
 	podFailover        = figure{name: "podFailover", unit: "s", atMost: 0.1}
-	writeThroughput    = figure{name: "writeThroughput", unit: "writes/s", atLeast: 0.95}
-	controlPlaneMemory = figure{name: "controlPlaneMemory", unit: "MB", atMost: 0.75}
-	workerMemory       = figure{name: "workerMemory", unit: "MB", atMost: 0.75}
+	writeThroughput    = figure{name: "writeThroughput", unit: "writes/s", atLeast: 1.1}
+	controlPlaneMemory = figure{name: "controlPlaneMemory", unit: "MB", atMost: 0.65}
+	workerMemory       = figure{name: "workerMemory", unit: "MB", atMost: 0.87}
 	controlPlaneAnon   = figure{name: "controlPlaneAnonymous", unit: "MB"}
 	workerAnon         = figure{name: "workerAnonymous", unit: "MB"}
-	idleWrites         = figure{name: "idleWrites", unit: "MB/day", atMost: 0.4}
+	idleWrites         = figure{name: "idleWrites", unit: "MB/day", atMost: 0.1}
 	idleElections      = figure{name: "idleElections", unit: "count"}
 	// The peer of this one is plain DRBD.
 	mirroredWrites = figure{name: "mirroredWrites", unit: "writes/s", atLeast: 0.9}

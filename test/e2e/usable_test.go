@@ -145,10 +145,10 @@ func checkEtcd(t *testing.T, c *labtest.Cluster) {
 
 func checkUnits(t *testing.T, c *labtest.Cluster) {
 	for _, node := range c.Nodes() {
-		c.Exec(node, "sh", "-ec", `for unit in nodeinit nodeinit-etcd nodeinit-addons kube-apiserver kube-controller-manager \
-			kube-scheduler containerd kubelet kube-proxy flannel; do systemctl is-active $unit; done`)
+		c.Exec(node, "sh", "-ec", `for unit in nodeinit nodeinit-etcd nodeinit-addons kube-apiserver containerd kubelet kube-proxy flannel; do systemctl is-active $unit; done`)
 		labtest.Equal(t, "failed units on "+node, c.Exec(node, "systemctl", "--failed", "--plain", "--no-legend"), "")
 	}
+	c.WaitControlPlane(c.Nodes()...)
 	daemon := c.Exec("n1", "systemctl", "show", "nodeinit", "-p", "Type,WatchdogUSec,WatchdogTimestampMonotonic,StatusText,NRestarts")
 	for _, want := range []string{"Type=notify", "WatchdogUSec=1min", "StatusText=n1 is Ready", "NRestarts=0"} {
 		labtest.Contains(t, "the daemon's unit", daemon, want)

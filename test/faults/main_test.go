@@ -43,7 +43,7 @@ func waitNewSeat(t *testing.T, c *labtest.Cluster, node, old string) {
 		}
 		return nil
 	})
-	c.WaitExec(node, "grep holdsData "+nodeDir+"/seat.json && systemctl show nodeinit -P StatusText | grep 'is Ready' && systemctl is-active kube-scheduler")
+	c.WaitExec(node, "grep holdsData "+nodeDir+"/seat.json && systemctl show nodeinit -P StatusText | grep 'is Ready' && systemctl is-active nodeinit-addons")
 }
 
 // filter drops packets on a machine or the router, by rules for one hook of an nftables family.

@@ -48,6 +48,7 @@ func TestDeadVoterIsReplacedAndReturnsAsAWorker(t *testing.T) {
 	if took < replaceAfter || writes < 5 {
 		t.Error("that is before replaceAfter, or writes did not go on")
 	}
+	c.WaitControlPlane(c.Nodes(dead)...)
 
 	c.On(lab.SameAddress, dead)
 	c.WaitExec(dead, "test -f "+nodeDir+"/etcd.aside-1/member/snap/db && ! systemctl is-active nodeinit-etcd kube-apiserver")

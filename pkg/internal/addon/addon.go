@@ -144,6 +144,8 @@ type ControlPlane struct {
 
 	// Status is what the operator sees. It fails unless the node leads.
 	Status func() (api.Status, error)
+	// ReadyServers are the API servers that the node's balancer finds ready.
+	ReadyServers watch.View[[]netip.AddrPort]
 	// Hints are the nodes that gossip knows of.
 	Hints watch.View[[]discovery.Hint]
 

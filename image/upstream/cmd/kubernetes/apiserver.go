@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 	genericserver "k8s.io/apiserver/pkg/server"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/component-base/version/verflag"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+	controlplane "k8s.io/kubernetes/pkg/controlplane/apiserver"
 
 	"github.com/nodeinit/nodeinit/image/upstream/internal/revoked"
 )
@@ -68,6 +70,8 @@ func newAPIServerCommand() *cobra.Command {
 }
 
 func serveAPI(ctx context.Context, given options.CompletedOptions) error {
+	// The lease lasts an hour, and each renewal is a write to every voter's disk.
+	controlplane.IdentityLeaseRenewIntervalPeriod = 10 * time.Minute
 	config, err := app.NewConfig(given)
 	if err != nil {
 		return err

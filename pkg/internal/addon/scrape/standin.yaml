@@ -18,6 +18,9 @@ spec:
             nodeSelectorTerms:
               - matchExpressions:
                   - {key: "{{.NodeLabel}}", operator: Exists}
+                  {{- if eq .Label "component"}}
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+                  {{- end}}
                   - {key: nodeinit.internal/edge, operator: DoesNotExist}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:

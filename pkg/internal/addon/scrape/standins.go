@@ -25,8 +25,8 @@ const voterLabel = "node-role.kubernetes.io/control-plane"
 
 var standIns = [...]standIn{
 	{"etcd", "component", voterLabel},
-	{"kube-controller-manager", "component", voterLabel},
-	{"kube-scheduler", "component", voterLabel},
+	{"kube-controller-manager", "component", kube.RunsLabel + "kube-controller-manager"},
+	{"kube-scheduler", "component", kube.RunsLabel + "kube-scheduler"},
 	{cluster.KubeProxy, "k8s-app", kube.NativeLabel},
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -40,6 +41,8 @@ func Local() netip.Addr { return loopback }
 // Client talks to this node's member, and to others where a method takes an address.
 type Client struct {
 	tls *tls.Config
+	// decoded are the nodes' records of the last Load, by their stored form.
+	decoded atomic.Pointer[map[string]NodeRecord]
 
 	mu    sync.Mutex
 	conns map[netip.Addr]*clientv3.Client
@@ -119,14 +122,12 @@ func (c *Client) rawStatus(ctx context.Context, address netip.Addr) (*etcdserver
 	})
 }
 
-// ConfirmLead fails unless this node's member led, in one term, on both sides
-// of a linearizable read. The read alone proves nothing: followers serve it too.
+// ConfirmLead fails unless a linearizable read is served in the term in which this node's member
+// has led. The read alone proves nothing: followers serve it too. But one that does so has applied
+// an entry of its leader's term, and a term has only one leader.
 func (c *Client) ConfirmLead(ctx context.Context, before Status) error {
-	if _, err := c.Revision(ctx); err != nil {
-		return err
-	}
-	after, err := c.Status(ctx)
-	if err == nil && (after != before || !after.Leads()) {
+	read, err := c.get(ctx, clusterKey, clientv3.WithCountOnly())
+	if err == nil && (read.Header.RaftTerm != before.Term || !before.Leads()) {
 		return errors.New("leadership changed")
 	}
 	return err

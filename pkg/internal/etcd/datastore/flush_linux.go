@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -15,16 +14,14 @@ import (
 // Flushing the database as well costs many times the bytes, and an idle cluster writes
 // only heartbeats, so those may wait. The rest may not: `recover` reads the database alone.
 const (
-	// etcd also flushes whenever an API server's lease expires, every 10 s for each. A period near that would only add writes.
-	heartbeatFlushPeriod = time.Minute
+	// The API servers compact etcd as often, which flushes it anyway.
+	heartbeatFlushPeriod = 5 * time.Minute
 	// flushPeriod is etcd's default.
 	flushPeriod = 100 * time.Millisecond
 )
 
-var heartbeatPrefixes = [][]byte{[]byte("/registry/leases/"), []byte("/registry/masterleases/")}
-
 func isHeartbeat(event *mvccpb.Event) bool {
-	return slices.ContainsFunc(heartbeatPrefixes, func(prefix []byte) bool { return bytes.HasPrefix(event.Kv.Key, prefix) })
+	return bytes.HasPrefix(event.Kv.Key, []byte("/registry/leases/"))
 }
 
 // keepFlushed flushes the database soon after any change but a heartbeat, until the server stops.

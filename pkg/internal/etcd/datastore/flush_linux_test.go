@@ -42,9 +42,7 @@ func TestOnlyHeartbeatsWaitToBeFlushed(t *testing.T) {
 	}
 	// A put that came between a tick and its flush is flushed twice.
 	time.Sleep(5 * flushPeriod)
-	for _, key := range []string{"/registry/leases/kube-node-lease/n1", "/registry/masterleases/192.0.2.1"} {
-		if reachesTheFile(key, 5*flushPeriod) {
-			t.Errorf("%s was flushed at once", key)
-		}
+	if reachesTheFile("/registry/leases/kube-node-lease/n1", 5*flushPeriod) {
+		t.Error("a heartbeat was flushed at once")
 	}
 }

@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"sort"
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -107,7 +109,11 @@ func (n NodeRecord) IsOfFirstRelease() bool { return n.Release.Storage == 1 }
 
 // Node returns the record of an ID.
 func (r Registry) Node(id cluster.NodeID) (NodeRecord, bool) {
-	for i := range r.Nodes { // By index: records are large, and each check-in looks several up.
+	// As etcd gives them they are in order, and the leader looks each one up several times in a round.
+	if i := sort.Search(len(r.Nodes), func(i int) bool { return r.Nodes[i].ID >= id }); i < len(r.Nodes) && r.Nodes[i].ID == id {
+		return r.Nodes[i], true
+	}
+	for i := range r.Nodes {
 		if r.Nodes[i].ID == id {
 			return r.Nodes[i], true
 		}
@@ -139,11 +145,20 @@ func (c *Client) Load(ctx context.Context) (Registry, error) {
 	if err != nil {
 		return registry, err
 	}
+	// Each newcomer has them all read again, and decoding them would make its cost grow with the cluster.
+	before, decoded := *cmp.Or(c.decoded.Load(), new(map[string]NodeRecord)), make(map[string]NodeRecord, len(found.Kvs))
+	registry.Nodes = make([]NodeRecord, 0, len(found.Kvs))
 	for _, kv := range found.Kvs {
-		if err := registry.add(string(kv.Key), kv.Value, kv.ModRevision); err != nil {
+		if node, known := before[string(kv.Value)]; known {
+			registry.Nodes = append(registry.Nodes, node)
+		} else if err := registry.add(string(kv.Key), kv.Value, kv.ModRevision); err != nil {
 			return Registry{}, fmt.Errorf("etcd key %s: %w", kv.Key, err)
 		}
+		if bytes.HasPrefix(kv.Key, []byte(nodePrefix)) {
+			decoded[string(kv.Value)] = registry.Nodes[len(registry.Nodes)-1]
+		}
 	}
+	c.decoded.Store(&decoded)
 	return registry, nil
 }
 

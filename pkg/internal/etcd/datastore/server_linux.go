@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"net/url"
@@ -46,6 +47,9 @@ func Serve(ctx context.Context) error {
 		return fmt.Errorf("start etcd: %w", err)
 	}
 	server.Server.GoAttach(func() { keepFlushed(server.Server) })
+	if err := serveNews(server.Server, newsSocket); err != nil {
+		slog.Warn("cannot tell the daemon of elections, so it has to ask", "error", err)
+	}
 	select {
 	case <-ctx.Done():
 		closeWithin(server, 5*time.Second)

@@ -9,26 +9,28 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
-// MonitorPeriod is part of every failover: the VIP moves only once this has seen the election.
-const MonitorPeriod = 200 * time.Millisecond
-
-// soleMonitorPeriod spares a small machine, where there is nobody to fail over to.
-const soleMonitorPeriod = time.Second
+const (
+	// eagerPeriod holds while there is no leader, or etcd does not tell of changes itself.
+	eagerPeriod = 200 * time.Millisecond
+	calmPeriod  = 2 * time.Second
+)
 
 // Monitor follows the status of the node's own etcd.
 type Monitor struct {
-	Store      *datastore.Client
-	Self       watch.View[wire.Report]
-	Assignment watch.View[wire.Assignment]
+	Store *datastore.Client
+	Self  watch.View[wire.Report]
+	// FollowNews is datastore's.
+	FollowNews func(ctx context.Context, tell func()) error
 	// Etcd is the result.
 	Etcd *watch.Value[datastore.Status]
 }
 
-func (m *Monitor) period() time.Duration {
-	if m.Etcd.Get().Leads() && len(m.Assignment.Get().Members) == 1 {
-		return soleMonitorPeriod
+// listen counts etcd's news. The count is zero while etcd tells none.
+func (m *Monitor) listen(ctx context.Context, news *watch.Value[uint64]) {
+	for live := true; live; live = watch.Wait(ctx, eagerPeriod) {
+		_ = m.FollowNews(ctx, func() { news.Update(func(n *uint64) { *n++ }) }) // Asking etcd says what is wrong.
+		news.Set(0)
 	}
-	return MonitorPeriod
 }
 
 // Run polls for as long as the node is a member.
@@ -36,8 +38,10 @@ func (m *Monitor) Run(ctx context.Context) error {
 	isMember := func(r wire.Report) bool { return r.LocalMember.PeerName != "" }
 	return watch.While(ctx, m.Self, isMember, func(ctx context.Context) error {
 		defer m.Etcd.Set(datastore.Status{})
-		answeredAt := time.Now()
-		for ok := true; ok; ok = watch.Wait(ctx, m.period()) {
+		var news watch.Value[uint64]
+		go m.listen(ctx, &news)
+		for answeredAt := time.Now(); ; {
+			heard, changed := news.Watch()
 			status, err := m.Store.Status(ctx)
 			if err == nil {
 				answeredAt = time.Now()
@@ -46,7 +50,13 @@ func (m *Monitor) Run(ctx context.Context) error {
 			if !datastore.IsTimeout(err) || time.Since(answeredAt) > wire.SilentAfter {
 				m.Etcd.Set(status)
 			}
+			pause := eagerPeriod
+			if heard > 0 && status.Leader != 0 {
+				pause = calmPeriod
+			}
+			if !watch.Wait(ctx, pause, changed) {
+				return nil
+			}
 		}
-		return nil
 	})
 }

@@ -78,8 +78,8 @@ func TestAControllerIsGivenItsCAs(t *testing.T) {
 
 func TestASlowMachinesControllerManagerIsPatient(t *testing.T) {
 	for arg, whenSlow := range map[string]bool{
-		"--leader-elect-lease-duration=75s": true,
-		"--kube-api-qps=100":                false,
+		"--leader-elect-lease-duration=1m15s": true,
+		"--kube-api-qps=100":                  false,
 	} {
 		for _, slow := range []bool{false, true} {
 			plane := ControlPlane{Slow: slow, Issue: func(string, pki.Authority, pki.Leaf) pki.KeyPair { return pki.KeyPair{} }}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
@@ -73,6 +74,8 @@ func (c ControlPlane) APIServer() units.Spec {
 		// Without --peer-ca-file it proxies nothing, and would still write a lease every 10 s.
 		"--feature-gates=UnknownVersionInteroperabilityProxy=false",
 		"--service-cluster-ip-range=" + joinRanges(c.Settings.ServiceCIDR),
+		// The leader lists the API servers.
+		"--endpoint-reconciler-type=none",
 
 		"--etcd-servers=" + kube.ServerURL("127.0.0.1", cluster.EtcdClientPort),
 		"--etcd-cafile=" + s.Add("etcd-ca.crt", c.EtcdCA),
@@ -199,10 +202,13 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 	s := c.LoopbackServer(name, "system:"+string(name))
 	// The later flag counts. This is for Prometheus, whose token the API checks.
 	s.Args = append(s.Args, "--bind-address=0.0.0.0")
+	lease, deadline := 30*time.Second, 25*time.Second
 	if c.Slow {
 		// A controller that misses its lease exits, and its restart makes the machine slower still.
-		s.Args = append(s.Args, "--leader-elect-lease-duration=75s", "--leader-elect-renew-deadline=60s", "--leader-elect-retry-period=10s")
+		lease, deadline = 75*time.Second, 60*time.Second
 	}
+	// Each renewal is a write to every voter's disk. A failover does not wait for the lease, since the leader frees it.
+	s.Args = append(s.Args, "--leader-elect-retry-period=10s", fmt.Sprint("--leader-elect-lease-duration=", lease), fmt.Sprint("--leader-elect-renew-deadline=", deadline))
 	return s
 }
 

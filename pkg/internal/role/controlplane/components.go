@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"time"
 
@@ -35,7 +36,9 @@ type Store interface {
 // UnitManager is systemd.
 type UnitManager interface {
 	Ensure(ctx context.Context, spec units.Spec) error
+	Keep(ctx context.Context, spec units.Spec, wanted bool) error
 	Stop(ctx context.Context, names ...units.Name) error
+	OnTrial(name units.Name) bool
 	Configured(name units.Name) bool
 	SetCPUWeight(ctx context.Context, name units.Name, weight uint64) error
 }
@@ -56,7 +59,12 @@ type Components struct {
 	Contact    watch.View[wire.Contact]
 	Etcd       watch.View[datastore.Status]
 	// EtcdKeys are the tokens that etcd has been started with.
-	EtcdKeys watch.View[pki.Standing]
+	EtcdKeys     watch.View[pki.Standing]
+	Surroundings watch.View[wire.Surroundings]
+	ReadyServers watch.View[[]netip.AddrPort]
+	Connect      func(kube.Access) (API, error)
+	// Hostname is the kernel's, by which a controller signs its lease.
+	Hostname func() (string, error)
 	Hooks    []Hooks
 	// Admin is an administrator's way to the node's own API server, while that is ready.
 	Admin *watch.Value[kube.Access]
@@ -77,7 +85,10 @@ type Components struct {
 	// issueErr holds the failures to issue a certificate in this pass, the hooks' too.
 	issueErr error
 
-	migrated bool
+	sightings map[units.Name]sighting
+	// unsettled is true if the last pass has left a controller without a holder that renews its lease.
+	unsettled bool
+	migrated  bool
 }
 
 // Hooks are an add-on's share of running the control plane. Either may be nil.
@@ -91,6 +102,7 @@ type Hooks struct {
 // Run converges, which also renews certificates and follows the node's address.
 func (c *Components) Run(ctx context.Context) error {
 	c.pace.slow, _, _ = c.paceFile().Load() // Without it, the machine counts as fast.
+	c.sightings = map[units.Name]sighting{}
 	for {
 		self, selfChanged := c.Self.Watch()
 		assignment, assignmentChanged := c.Assignment.Watch()
@@ -102,10 +114,12 @@ func (c *Components) Run(ctx context.Context) error {
 		c.config, configChanged = c.Config.Watch()
 		keys, keysChanged := c.Keys.Standing().Watch()
 		etcdKeys, etcdKeysChanged := c.EtcdKeys.Watch()
-		c.issueErr = nil
+		_, serversChanged := c.ReadyServers.Watch()
+		c.issueErr, c.unsettled = nil, false
 		votes := self.Votes(assignment) && !contact.Removed
 		if !votes {
 			c.secrets, c.migrated = nil, false // A restore may bring others.
+			clear(c.sightings)
 			c.started.Set(keys)
 		} else if self.Address.IsValid() && etcd.Up() && contact.Admitted && assignment.Keys.IsMetBy(keys) && (etcdKeys == keys || !c.takesTurn(keys)) {
 			// Otherwise other parts say why not, and what runs is left running.
@@ -127,10 +141,10 @@ func (c *Components) Run(ctx context.Context) error {
 
 		c.acted.Set(c.config)
 		pause := 10 * time.Second
-		if condition.Code != "" {
+		if condition.Code != "" || c.unsettled {
 			pause = 2 * time.Second
 		}
-		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged, keysChanged, etcdKeysChanged) {
+		if !watch.Wait(ctx, pause, selfChanged, assignmentChanged, contactChanged, etcdChanged, configChanged, keysChanged, etcdKeysChanged, serversChanged) {
 			return nil
 		}
 	}
@@ -202,10 +216,12 @@ func (c *Components) converge(ctx context.Context, self wire.Report, assignment 
 	}
 	errs := []error{c.Units.Ensure(ctx, specs[0])}
 	for _, spec := range specs[1:] {
-		// Started before their API server, they would only back off or exit.
-		if self.APIReady || c.Units.Configured(spec.Name) {
-			errs = append(errs, c.Units.Ensure(ctx, spec))
+		if spec.Name == component.AddonsUnit {
+			errs = append(errs, c.Units.Keep(ctx, spec, self.APIReady || c.Units.Configured(spec.Name)))
+			continue
 		}
+		settled, err := c.keepController(ctx, spec, self, assignment)
+		errs, c.unsettled = append(errs, err), c.unsettled || !settled
 	}
 	for _, err := range errs {
 		if err != nil {

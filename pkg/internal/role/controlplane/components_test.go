@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -35,10 +36,29 @@ type voter struct {
 	contact    watch.Value[wire.Contact]
 	etcd       watch.Value[datastore.Status]
 	admin      watch.Value[kube.Access]
+	around     watch.Value[wire.Surroundings]
+	ready      watch.Value[[]netip.AddrPort]
+	// lease is that of both controllers.
+	lease      watch.Value[kube.ControllerLease]
 	components Components
 }
 
 func (v *voter) Load(context.Context) (datastore.Registry, error) { return v.registry, nil }
+
+func (v *voter) ControllerLease(context.Context, string) (kube.ControllerLease, error) {
+	lease := v.lease.Get()
+	if lease.Version == "renewed" {
+		lease.Version = time.Now().String()
+	}
+	return lease, nil
+}
+
+func (v *voter) FreeControllerLease(_ context.Context, name string, _ kube.ControllerLease) error {
+	v.units.Note("free:" + name)
+	return nil
+}
+
+func (*voter) SetNodeLabels(context.Context, string, map[string]*string) error { return nil }
 
 func newVoter(t *testing.T) *voter {
 	v := &voter{}
@@ -56,6 +76,7 @@ func newVoter(t *testing.T) *voter {
 	v.etcd.Set(datastore.Status{Member: 'a', Leader: 'a'})
 	held := map[string]pki.KeyPair{}
 	v.components = Components{
+		Surroundings: &v.around, ReadyServers: &v.ready, Connect: func(kube.Access) (API, error) { return v, nil }, Hostname: func() (string, error) { return "a", nil },
 		Keys: keys, Key: key, Store: v, Units: &v.units, RunDir: t.TempDir(), Health: v.board.Reporter(), EtcdKeys: keys.Standing(),
 		Config: new(watch.Value[config.Config]), Self: &v.self, Assignment: &v.assignment, Contact: &v.contact, Etcd: &v.etcd, Admin: &v.admin, FoundingToken: new(watch.Value[string]),
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) (_ pki.KeyPair, err error) {
@@ -79,7 +100,7 @@ func (v *voter) start(t *testing.T) {
 	watchtest.Run(t, v.components.Run)
 	v.expect(t, 5*time.Second, "+kube-apiserver")
 	watchtest.Expect(t, &v.board, health.APIServerNotReady, "")
-	v.self.Set(wiretest.Machine("a").Report)
+	v.self.Set(wiretest.Machine("a", wiretest.Leads).Report)
 	v.expect(t, 0, controllers)
 	watchtest.Expect(t, &v.board, "", "")
 }
@@ -111,9 +132,9 @@ func TestAVoterThatLeavesStopsItsAddonsFirstAndItsAPIServerLast(t *testing.T) {
 						v.units.Note(map[bool]string{true: "+hook", false: "-hook"}[now])
 					}
 				}}}
-				v.start(t)
 				v.self.Set(wiretest.Machine("a", wiretest.Leads).Report)
-				v.expect(t, 0, "+hook")
+				watchtest.Run(t, v.components.Run)
+				v.expect(t, 0, "+kube-apiserver "+controllers+" +hook")
 				leave(v)
 				v.expect(t, 0, "-hook -nodeinit-addons -kube-scheduler -kube-controller-manager -kube-apiserver")
 			})
@@ -182,7 +203,7 @@ func TestAControllerThatKeepsExitingIsNamedAndHoldsNoOtherBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		v := newVoter(t)
 		v.units.Crash(component.ControllerManagerUnit, "unknown flag: --typo")
-		v.self.Set(wiretest.Machine("a").Report)
+		v.self.Set(wiretest.Machine("a", wiretest.Leads).Report)
 		watchtest.Run(t, v.components.Run)
 		v.expect(t, 0, "+kube-apiserver "+controllers)
 		watchtest.Expect(t, &v.board, health.UnitFailing, "--typo")
@@ -209,7 +230,7 @@ func TestAMachineStaysSlowAcrossARestartOfTheDaemon(t *testing.T) {
 
 		watchtest.Run(t, slow.components.Run)
 		slow.expect(t, 2*slowStart, "+kube-apiserver")
-		slow.self.Set(wiretest.Machine("a").Report)
+		slow.self.Set(wiretest.Machine("a", wiretest.Leads).Report)
 		slow.expect(t, 0, "weight:kube-apiserver "+controllers)
 
 		restarted.components.RunDir = slow.components.RunDir

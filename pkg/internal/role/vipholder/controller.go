@@ -13,7 +13,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
-	"github.com/nodeinit/nodeinit/pkg/internal/etcd/localmember"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/vip"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -22,6 +21,9 @@ import (
 const (
 	// renewPeriod gives the VIP, whose kernel lifetime is 2 s, three chances.
 	renewPeriod = 500 * time.Millisecond
+	// A follower looks again after followPeriod, and after doubtPeriod while the leader's daemon does not answer.
+	followPeriod = time.Second
+	doubtPeriod  = 200 * time.Millisecond
 
 	probeWait       = 150 * time.Millisecond
 	announceFor     = 5 * time.Second
@@ -64,6 +66,8 @@ type VIPController struct {
 	acquired, renewedAt time.Time
 	tookOverAt          time.Time
 	rest                time.Duration
+	// mustProbe is true from when the VIP was taken without a probe until one has found no stranger.
+	mustProbe bool
 }
 
 // Run hands over before it returns, so that a planned stop leaves no gap.
@@ -73,10 +77,11 @@ func (h *VIPController) Run(ctx context.Context) error {
 	began := time.Now()
 	for {
 		etcd, etcdChanged := h.Etcd.Watch()
+		around, aroundChanged := h.Surroundings.Watch()
 		link, assignment := h.Link.Get(), h.Assignment.Get()
 		address := vip.Address{IP: assignment.Settings.VIP, LinkIndex: link.Index}
 		h.SetVIP(link.CanFloat(address.IP), h.held.IP.IsValid() && time.Since(h.renewedAt) < vip.Lifetime)
-		view := holdView{time.Now(), started, etcd, h.Self.Get(), assignment, h.Surroundings.Get(), time.Since(began)}
+		view := holdView{time.Now(), started, etcd, h.Self.Get(), assignment, around, time.Since(began)}
 		if _, unseen := unseenLeader(view); !unseen || etcd.Leader != leader {
 			leader, started = etcd.Leader, view.now
 			view.started = started
@@ -86,11 +91,15 @@ func (h *VIPController) Run(ctx context.Context) error {
 		pause := time.Minute
 		if etcd.Up() {
 			pause = renewPeriod
-			if !etcd.Leads() {
-				pause = localmember.MonitorPeriod
+			if etcd.Leads() {
+				aroundChanged = nil
+			} else if leader, _ := view.around.Holder(leaderOf(view)); leader.Full && leader.Live() {
+				pause = followPeriod
+			} else {
+				pause = doubtPeriod
 			}
 		}
-		if !watch.Wait(ctx, pause, etcdChanged) {
+		if !watch.Wait(ctx, pause, etcdChanged, aroundChanged) {
 			if to, found := view.around.Successor(view.assignment); found && etcd.Leads() {
 				h.handOver(context.WithoutCancel(ctx), to)
 			}
@@ -150,17 +159,24 @@ func (h *VIPController) hold(ctx context.Context, view holdView, address vip.Add
 	fresh := h.held != address || time.Since(h.renewedAt) > vip.Lifetime
 	if fresh {
 		h.drop()
+	}
+	// In a failover the probe comes afterwards, since the address has been ours until now.
+	if fresh && !h.mustProbe && isInherited(view) {
+		h.mustProbe = true
+	} else if fresh || h.mustProbe {
 		answers, err := lease.Probe(ctx, probeWait)
 		if err != nil {
 			return cannotSet(address, err)
 		}
 		if mac, found := stranger(answers, view); found {
+			h.drop()
 			return health.Condition{
 				Code:   health.VIPInUse,
 				Cause:  fmt.Sprintf("the VIP %s is in use by a machine outside this cluster, with the MAC %s", address.IP, mac),
 				Remedy: "Give that machine another address, or set another vip in the seed and run `nodeinit apply`.",
 			}
 		}
+		h.mustProbe = false
 	}
 
 	confirming, cancel := context.WithTimeout(ctx, vip.Lifetime-renewPeriod)

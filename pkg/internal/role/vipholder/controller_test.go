@@ -30,6 +30,8 @@ type world struct {
 	self      watch.Value[wire.Report]
 	etcd      watch.Value[datastore.Status]
 	board     health.Board
+	// other is how the voter a differs from the usual one.
+	other []wiretest.Trait
 }
 
 func (w *world) keepUntil(end time.Time) error {
@@ -74,7 +76,7 @@ func (w *world) run(t *testing.T) (stop func()) {
 	)
 	link.Set(network.Link{Index: 1, Address: netip.PrefixFrom(wiretest.IP("b"), 24)})
 	assignment.Set(wiretest.Voters("a", "b"))
-	around.Set(seeing(machine("a")))
+	around.Set(seeing(machine("a", w.other...)))
 	w.self.Set(machine("b").Report)
 	w.etcd.Set(datastore.Status{Member: 'b', Leader: 'b'})
 	controller := &VIPController{
@@ -124,6 +126,19 @@ func TestAStrangersAddressIsLeftToIt(t *testing.T) {
 		}
 		w.claimants.Set(nil)
 		w.expect(t, time.Second, true)
+	})
+}
+
+func TestInAFailoverTheProbeComesAfterwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := world{other: []wiretest.Trait{wiretest.HoldsVIP}}
+		w.claimants.Set([]net.HardwareAddr{{2, 0, 0, 0, 0, 9}})
+		w.run(t)
+		w.expect(t, 0, true)
+		w.expect(t, renewPeriod+probeWait, false)
+		for range 100 {
+			w.expect(t, 100*time.Millisecond, false)
+		}
 	})
 }
 

@@ -79,12 +79,24 @@ func silentLeader(v holdView) (wire.Member, bool) {
 
 // unseenLeader returns the member that leads, and whether the node has not heard from it.
 func unseenLeader(v holdView) (wire.Member, bool) {
-	i := slices.IndexFunc(v.assignment.Members, func(m wire.Member) bool { return m.ID == v.etcd.Leader })
-	if i < 0 {
-		return wire.Member{}, false
+	leader := leaderOf(v)
+	_, seen := v.around.Holder(leader)
+	return leader, leader.ID != 0 && !seen
+}
+
+// leaderOf returns the zero Member if none is known to lead.
+func leaderOf(v holdView) wire.Member {
+	if i := slices.IndexFunc(v.assignment.Members, func(m wire.Member) bool { return m.ID == v.etcd.Leader }); i >= 0 {
+		return v.assignment.Members[i]
 	}
-	_, seen := v.around.Holder(v.assignment.Members[i])
-	return v.assignment.Members[i], !seen
+	return wire.Member{}
+}
+
+// isInherited reports whether another voter has held the VIP until a moment ago.
+func isInherited(v holdView) bool {
+	return slices.ContainsFunc(v.around.Statuses, func(s wire.PeerStatus) bool {
+		return s.Full && s.ClusterID == v.self.ClusterID && s.HoldsVIP && (s.Live() || v.now.Sub(s.LostAt) < wire.SilentAfter)
+	})
 }
 
 // isHeir reports whether this node is the one to ask, so that two do not undo

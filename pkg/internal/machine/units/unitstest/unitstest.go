@@ -59,6 +59,9 @@ func (m *Manager) Stop(_ context.Context, names ...units.Name) error {
 	return nil
 }
 
+// OnTrial is false of every unit.
+func (*Manager) OnTrial(units.Name) bool { return false }
+
 // Configured reports whether a unit runs.
 func (m *Manager) Configured(name units.Name) bool { return m.Spec(name).Name != "" }
 

@@ -1,0 +1,61 @@
+package controlplane
+
+import (
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire/wiretest"
+)
+
+func TestWhereAControllerRuns(t *testing.T) {
+	const s = time.Second
+	for name, c := range map[string]struct {
+		view leaseView
+		want placement
+	}{
+		"it stays through an election":         {leaseView{holder: thisNode, runs: true, unrenewed: 10 * s}, run},
+		"a new leader leaves it where it is":   {leaseView{holder: anotherNode, leads: true, unrenewed: 29 * s}, stayOff},
+		"the one that lost the race stops":     {leaseView{holder: anotherNode, runs: true}, stayOff},
+		"a trial starts a second copy":         {leaseView{holder: anotherNode, onTrial: true}, run},
+		"the leader starts the first":          {leaseView{leads: true}, run},
+		"a follower leaves that to the leader": {leaseView{unrenewed: 29 * s}, stayOff},
+		"unless the leader's does not start":   {leaseView{unrenewed: 31 * s}, run},
+		"its machine is gone":                  {leaseView{holder: goneNode, leads: true}, takeOver},
+		"a follower sees that machine gone":    {leaseView{holder: goneNode, unrenewed: 59 * s}, stayOff},
+		"it hangs":                             {leaseView{holder: anotherNode, leads: true, unrenewed: 31 * s}, takeOver},
+		"and the leader does nothing":          {leaseView{holder: anotherNode, unrenewed: 61 * s}, takeOver},
+		"this machine has rebooted":            {leaseView{holder: thisNode}, takeOver},
+		"this copy has restarted":              {leaseView{holder: thisNode, runs: true, unrenewed: 16 * s}, takeOver},
+	} {
+		if c.view.duration = 30 * s; place(c.view) != c.want {
+			t.Errorf("%s: got %d", name, place(c.view))
+		}
+	}
+}
+
+func TestALeaseIsTakenEarlyOnlyFromAMachineThatIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, server := newVoter(t), []netip.AddrPort{netip.AddrPortFrom(wiretest.IP("b"), cluster.APIServerPort)}
+		v.assignment.Update(func(a *wire.Assignment) { a.Members = wiretest.Voters("a", "b", "c").Members })
+		v.self.Set(wiretest.Machine("a", wiretest.Leads).Report)
+		v.lease.Set(kube.ControllerLease{Host: "b", Duration: 30 * time.Second, Version: "renewed"})
+		v.around.Set(wiretest.Seeing(wiretest.Machine("b")))
+		watchtest.Run(t, v.components.Run)
+		v.expect(t, time.Hour, "+kube-apiserver +nodeinit-addons")
+		v.ready.Set(server)
+		v.around.Set(wiretest.Seeing(wiretest.Machine("b", wiretest.Lost)))
+		v.expect(t, time.Hour, "")
+		v.ready.Set(nil)
+		v.expect(t, 0, "free:kube-controller-manager +kube-controller-manager free:kube-scheduler +kube-scheduler")
+		v.lease.Set(kube.ControllerLease{Host: "a", Duration: 30 * time.Second, Version: "renewed"})
+		v.self.Set(wiretest.Machine("a").Report)
+		v.expect(t, time.Hour, "")
+	})
+}
