@@ -1,9 +1,9 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -147,18 +147,18 @@ func (c *Client) builtIn(object *unstructured.Unstructured) dynamic.ResourceInte
 
 // Session keeps one client, and its connection, for as long as the access stays the same.
 type Session struct {
-	kubeconfig []byte
-	client     *Client
+	access Access
+	client *Client
 }
 
 // Client returns a client for an access.
 func (s *Session) Client(access Access) (*Client, error) {
-	if kubeconfig := access.Kubeconfig("local"); !bytes.Equal(kubeconfig, s.kubeconfig) {
-		client, err := NewClient(kubeconfig)
+	if s.client == nil || !reflect.DeepEqual(access, s.access) {
+		client, err := NewClient(access.Kubeconfig("local"))
 		if err != nil {
 			return nil, err
 		}
-		s.kubeconfig, s.client = kubeconfig, client
+		s.access, s.client = access, client
 	}
 	return s.client, nil
 }

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"slices"
+	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 )
@@ -24,7 +25,12 @@ func (t *Term) amendInBatch(plan func(datastore.Registry) datastore.Change) erro
 	own := &queuedPlan{plan: plan}
 	t.mu.Lock()
 	t.queue = append(t.queue, own)
+	if now := time.Now(); !t.admittedAt.After(now) {
+		t.admittedAt = now.Add(max(t.admittedAt.Add(t.pace()).Sub(now), 0))
+	}
+	due := t.admittedAt
 	t.mu.Unlock()
+	time.Sleep(time.Until(due))
 
 	t.reading.Lock()
 	defer t.reading.Unlock()

@@ -51,6 +51,8 @@ type Term struct {
 	grewAt time.Time
 	// news counts changes to what nodes report.
 	news watch.Value[uint64]
+	// newsAt and admittedAt are the times of the last rounds, or of those that are due.
+	newsAt, admittedAt time.Time
 	// rolloutWaiting is what the rollout waits for.
 	rolloutWaiting watch.Value[string]
 	// ordersWaiting is what each order in the queue waits for.
@@ -188,7 +190,27 @@ func (t *Term) note(a admission.Arrival) {
 	}
 	filled := last.report.Has(health.DiskFull) != a.Has(health.DiskFull)
 	if returned || filled || last.report.Config != a.Config || last.report.Keys != a.Keys || last.report.Issuer != a.Issuer || last.report.Boot != a.Boot || last.report.LocalMember != a.LocalMember || last.report.Ready != a.Ready || last.report.Slots.Trial != a.Slots.Trial || last.report.Slots.Work != a.Slots.Work {
-		t.news.Update(func(n *uint64) { *n++ })
+		t.announceNews(now)
+	}
+}
+
+// pace is the least time between two rounds of admissions, or of news. Each round wakes work in proportion to the
+// cluster, so the rounds must get rarer for a newcomer's cost to stay level. A small cluster has none.
+func (t *Term) pace() time.Duration {
+	return (time.Duration(len(t.Registry().Nodes)) * time.Millisecond).Truncate(50 * time.Millisecond)
+}
+
+// announceNews needs mu.
+func (t *Term) announceNews(now time.Time) {
+	count := func() { t.news.Update(func(n *uint64) { *n++ }) }
+	switch due := t.newsAt.Add(t.pace()); {
+	case t.newsAt.After(now): // It is on its way.
+	case due.After(now):
+		t.newsAt = due
+		time.AfterFunc(due.Sub(now), count)
+	default:
+		t.newsAt = now
+		count()
 	}
 }
 

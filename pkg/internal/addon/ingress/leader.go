@@ -61,7 +61,8 @@ type footing struct {
 func (l *Leader) footing(t *term) footing {
 	registry := t.Registry()
 	settings := registry.Cluster.Settings
-	return footing{sha256.Sum256(l.Admin.Get().Kubeconfig("local")), settings.Has(cluster.Ingress), settings.Ingress.ACME, stampOf(registry)}
+	admin := l.Admin.Get()
+	return footing{sha256.Sum256(slices.Concat(admin.CA, admin.Cert)), settings.Has(cluster.Ingress), settings.Ingress.ACME, stampOf(registry)}
 }
 
 // Lead works for the length of a term.
