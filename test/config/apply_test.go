@@ -123,7 +123,8 @@ func TestARunningClusterFollowsItsSeed(t *testing.T) {
 			t.Log(said)
 			c.WaitReady()
 			maps.DeleteFunc(before, func(node, was string) bool { return started(c, node, component) == was })
-			if len(before) > 1 {
+			// The leader starts a scheduler while that on trial has none.
+			if len(before) > 1 && (component != "kube-scheduler" || len(before) > 2) {
 				t.Errorf("%s was restarted on %v", component, slices.Collect(maps.Keys(before)))
 			}
 		}

@@ -4,7 +4,6 @@ package labtest
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -25,8 +24,7 @@ func (c *Cluster) WaitControlPlane(voters ...string) {
 				return err != nil
 			})
 			names, err := c.TryKubectl("get", "nodes", "-l", "runs.nodeinit.internal/"+unit, "-o", "jsonpath={.items[*].metadata.name}")
-			labelled := slices.DeleteFunc(strings.Fields(names), func(name string) bool { return !slices.Contains(voters, name) })
-			return errors.Join(err, Same(len(running), 1), Same(fmt.Sprint(labelled), fmt.Sprint(running)))
+			return errors.Join(err, Same(len(running), 1), Same(names, strings.Join(running, " ")))
 		})
 	}
 }

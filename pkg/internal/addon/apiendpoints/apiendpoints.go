@@ -11,17 +11,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
+
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 )
 
@@ -44,7 +48,8 @@ var Addon = addon.Addon{OnControlPlane: func(plane *addon.ControlPlane) addon.Pa
 			if err != nil {
 				return err
 			}
-			return keep(ctx, client, t, plane.ReadyServers)
+			wanted := func(c config.Config) bool { return component.LeaderListsAPIServers(c.ExtraArgs) }
+			return watch.While(ctx, plane.Config, wanted, func(ctx context.Context) error { return keep(ctx, client, t, plane.ReadyServers) })
 		})
 	}}}
 }}
@@ -111,7 +116,9 @@ type (
 func addressesOfEndpoints(e endpoints) (all []string) {
 	for _, subset := range e.Subsets {
 		for _, address := range subset.Addresses {
-			all = append(all, address.IP)
+			if len(subset.Ports) == 1 && subset.Ports[0].Port == cluster.APIServerPort {
+				all = append(all, address.IP)
+			}
 		}
 	}
 	return slices.Sorted(slices.Values(all))
@@ -119,7 +126,9 @@ func addressesOfEndpoints(e endpoints) (all []string) {
 
 func addressesOfSlice(slice discoveryv1.EndpointSlice) (all []string) {
 	for _, endpoint := range slice.Endpoints {
-		all = append(all, endpoint.Addresses...)
+		if len(slice.Ports) == 1 && ptr.Deref(slice.Ports[0].Port, 0) == cluster.APIServerPort && ptr.Deref(endpoint.Conditions.Ready, true) {
+			all = append(all, endpoint.Addresses...)
+		}
 	}
 	return slices.Sorted(slices.Values(all))
 }

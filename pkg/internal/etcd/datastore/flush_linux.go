@@ -16,12 +16,18 @@ import (
 const (
 	// The API servers compact etcd as often, which flushes it anyway.
 	heartbeatFlushPeriod = 5 * time.Minute
+	// The stamps of the volumes' disks are Leases too. They are written each half minute, and one that is lost lets an older disk pass.
+	stampFlushPeriod = 30 * time.Second
 	// flushPeriod is etcd's default.
 	flushPeriod = 100 * time.Millisecond
 )
 
+func isStamp(event *mvccpb.Event) bool {
+	return bytes.HasPrefix(event.Kv.Key, []byte("/registry/leases/kube-system/nodeinit-"))
+}
+
 func isHeartbeat(event *mvccpb.Event) bool {
-	return bytes.HasPrefix(event.Kv.Key, []byte("/registry/leases/"))
+	return bytes.HasPrefix(event.Kv.Key, []byte("/registry/leases/")) && !isStamp(event)
 }
 
 // keepFlushed flushes the database soon after any change but a heartbeat, until the server stops.
@@ -36,7 +42,7 @@ func flushWhileWatched(server *etcdserver.EtcdServer) bool {
 	defer stream.Close()
 	// An empty end stands for all keys. Only an empty range or an ID in use would fail.
 	_, _ = stream.Watch(context.Background(), 0, []byte{0}, []byte{}, 0, isHeartbeat)
-	members, changed := "", true
+	members, changed, stamped, flushedAt := "", true, false, time.Now()
 	for ticks := time.Tick(flushPeriod); ; {
 		select {
 		case <-server.StoppingNotify():
@@ -45,10 +51,12 @@ func flushWhileWatched(server *etcdserver.EtcdServer) bool {
 			if news.CompactRevision != 0 {
 				return true
 			}
-			changed = changed || len(news.Events) > 0
+			for _, event := range news.Events {
+				changed, stamped = changed || !isStamp(event), true
+			}
 		case <-ticks:
-			if now := describeMembers(server); changed || now != members {
-				members, changed = now, false
+			if now := describeMembers(server); changed || now != members || stamped && time.Since(flushedAt) >= stampFlushPeriod {
+				members, changed, stamped, flushedAt = now, false, false, time.Now()
 				server.Backend().ForceCommit()
 			}
 		}

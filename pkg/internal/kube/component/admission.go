@@ -6,6 +6,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
@@ -30,7 +32,7 @@ func (c ControlPlane) admission(s *units.Spec) string {
 		webhookLogin(s), podSecurity(),
 	}
 	var theirs []apiserverv1.AdmissionPluginConfiguration
-	for _, arg := range c.APIServerExtraArgs {
+	for _, arg := range c.ExtraArgs[config.Component(APIServerUnit)] {
 		if file, is := strings.CutPrefix(arg, admissionFlag); is {
 			if theirs = readPlugins(file); theirs == nil {
 				return arg // The API server says what is wrong with it.

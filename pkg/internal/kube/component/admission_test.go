@@ -7,12 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
+
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
 
 func TestAnOwnersAdmissionFileIsMergedWithOurs(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "admission.yaml")
-	plane := ControlPlane{APIServerExtraArgs: []string{"--v=2", admissionFlag + file}}
+	plane := ControlPlane{ExtraArgs: map[config.Component][]string{"kube-apiserver": {"--v=2", admissionFlag + file}}}
 	if got := plane.admission(new(units.Spec)); got != admissionFlag+file {
 		t.Errorf("a file that is missing is passed over: %s", got)
 	}

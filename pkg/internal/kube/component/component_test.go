@@ -89,3 +89,15 @@ func TestASlowMachinesControllerManagerIsPatient(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSeedsOwnFlagsForLeasesAndEndpointsAreNotContradicted(t *testing.T) {
+	for _, own := range []bool{false, true} {
+		plane := ControlPlane{Issue: func(string, pki.Authority, pki.Leaf) pki.KeyPair { return pki.KeyPair{} }}
+		if own {
+			plane.ExtraArgs = map[config.Component][]string{"kube-scheduler": {"--leader-elect-lease-duration=20s"}, "kube-apiserver": {"--advertise-address=192.0.2.9"}}
+		}
+		if slices.Contains(plane.Scheduler().Args, "--leader-elect-renew-deadline=25s") == own || slices.Contains(plane.APIServer().Args, "--endpoint-reconciler-type=none") == own {
+			t.Errorf("with flags of the seed's (%t), it has %q and %q", own, plane.Scheduler().Args, plane.APIServer().Args)
+		}
+	}
+}

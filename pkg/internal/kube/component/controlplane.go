@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,8 +48,8 @@ type ControlPlane struct {
 	Kubernetes string
 	// Slow is true of a machine on which requests can take many seconds.
 	Slow bool
-	// APIServerExtraArgs are the seed's.
-	APIServerExtraArgs []string
+	// ExtraArgs are the seed's.
+	ExtraArgs map[config.Component][]string
 	// Issue returns a certificate. The label is the same whenever the purpose is.
 	Issue func(label string, ca pki.Authority, leaf pki.Leaf) pki.KeyPair
 }
@@ -74,8 +75,6 @@ func (c ControlPlane) APIServer() units.Spec {
 		// Without --peer-ca-file it proxies nothing, and would still write a lease every 10 s.
 		"--feature-gates=UnknownVersionInteroperabilityProxy=false",
 		"--service-cluster-ip-range=" + joinRanges(c.Settings.ServiceCIDR),
-		// The leader lists the API servers.
-		"--endpoint-reconciler-type=none",
 
 		"--etcd-servers=" + kube.ServerURL("127.0.0.1", cluster.EtcdClientPort),
 		"--etcd-cafile=" + s.Add("etcd-ca.crt", c.EtcdCA),
@@ -106,9 +105,24 @@ func (c ControlPlane) APIServer() units.Spec {
 		"--shutdown-watch-termination-grace-period=1s",
 		"--shutdown-send-retry-after=true",
 	}
+	if LeaderListsAPIServers(c.ExtraArgs) {
+		s.Args = append(s.Args, "--endpoint-reconciler-type=none")
+	}
 	s.Args = slices.Concat(s.Args, c.audit(&s), c.authentication(&s))
 	s.LastArgs = []string{c.admission(&s)}
 	return s
+}
+
+// LeaderListsAPIServers is false if the seed's flags say how they are to be listed for pods.
+func LeaderListsAPIServers(extra map[config.Component][]string) bool {
+	return !setsAny(extra[config.Component(APIServerUnit)], "--endpoint-reconciler-type", "--advertise-address")
+}
+
+func setsAny(flags []string, names ...string) bool {
+	return slices.ContainsFunc(flags, func(flag string) bool {
+		name, _, _ := strings.Cut(flag, "=")
+		return slices.Contains(names, name)
+	})
 }
 
 // client returns a certificate that during a rotation also passes with kubelets that have yet to renew theirs.
@@ -202,7 +216,12 @@ func (c ControlPlane) controller(name units.Name) units.Spec {
 	s := c.LoopbackServer(name, "system:"+string(name))
 	// The later flag counts. This is for Prometheus, whose token the API checks.
 	s.Args = append(s.Args, "--bind-address=0.0.0.0")
-	lease, deadline := 30*time.Second, 25*time.Second
+	// The three must fit together, and a seed's own were chosen beside upstream's.
+	if !c.Slow && setsAny(c.ExtraArgs[config.Component(name)], "--leader-elect-lease-duration", "--leader-elect-renew-deadline", "--leader-elect-retry-period") {
+		return s
+	}
+	// A holder that cannot renew works on for one period and the deadline, and the lease must outlast both.
+	lease, deadline := 40*time.Second, 25*time.Second
 	if c.Slow {
 		// A controller that misses its lease exits, and its restart makes the machine slower still.
 		lease, deadline = 75*time.Second, 60*time.Second

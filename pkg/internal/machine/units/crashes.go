@@ -111,6 +111,22 @@ func (m *Manager) Exits(ctx context.Context, name Name) (count uint32, down bool
 	return count, properties["SubState"] != "running", err
 }
 
+// StartedAt returns when a unit's process last started.
+func (m *Manager) StartedAt(ctx context.Context, name Name) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	bus, err := m.connect()
+	if err != nil {
+		return time.Time{}, err
+	}
+	property, err := bus.GetServicePropertyContext(ctx, name.service(), "ExecMainStartTimestamp")
+	if err != nil {
+		return time.Time{}, err
+	}
+	microseconds, _ := property.Value.Value().(uint64)
+	return time.UnixMicro(int64(microseconds)), nil
+}
+
 // Try names the units whose flags are on trial.
 func (m *Manager) Try(names []Name) {
 	m.mu.Lock()

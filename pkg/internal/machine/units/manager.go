@@ -42,11 +42,7 @@ type Manager struct {
 // It does not wait for the program, but returns a *CrashLoop if it keeps exiting.
 func (m *Manager) Ensure(ctx context.Context, spec Spec) error {
 	name := spec.Name
-	var extra []string
-	if m.Extra != nil {
-		extra, spec.inputs = m.Extra(name)
-	}
-	spec.Args = slices.Concat(spec.Args, extra, spec.LastArgs)
+	spec = m.complete(spec)
 	for _, file := range append([]File{{Name: argsFile, Content: environment(slices.Concat(spec.LiveArgs, spec.Args))}}, spec.Files...) {
 		if err := state.WriteFile(name.Path(file.Name), file.Content, 0o600); err != nil {
 			return fmt.Errorf("configure %s: %w", name, err)
@@ -190,4 +186,20 @@ func (m *Manager) start(ctx context.Context, unit, mode string) error {
 		_, err = bus.StartUnitContext(ctx, unit, mode, nil)
 	}
 	return err
+}
+
+// complete adds the seed's flags.
+func (m *Manager) complete(spec Spec) Spec {
+	var extra []string
+	if m.Extra != nil {
+		extra, spec.inputs = m.Extra(spec.Name)
+	}
+	spec.Args = slices.Concat(spec.Args, extra, spec.LastArgs)
+	return spec
+}
+
+// RunsAs reports whether the unit was started with this Spec, so that Ensure would not restart it.
+func (m *Manager) RunsAs(spec Spec) bool {
+	applied, _ := os.ReadFile(spec.Name.Path(appliedFile))
+	return bytes.Equal(applied, m.complete(spec).Digest())
 }

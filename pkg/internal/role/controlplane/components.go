@@ -39,6 +39,9 @@ type UnitManager interface {
 	Keep(ctx context.Context, spec units.Spec, wanted bool) error
 	Stop(ctx context.Context, names ...units.Name) error
 	OnTrial(name units.Name) bool
+	RunsAs(spec units.Spec) bool
+	StartedAt(ctx context.Context, name units.Name) (time.Time, error)
+	LastWords(ctx context.Context, name units.Name) string
 	Configured(name units.Name) bool
 	SetCPUWeight(ctx context.Context, name units.Name, weight uint64) error
 }
@@ -85,7 +88,7 @@ type Components struct {
 	// issueErr holds the failures to issue a certificate in this pass, the hooks' too.
 	issueErr error
 
-	sightings map[units.Name]sighting
+	sightings map[units.Name]*sighting
 	// unsettled is true if the last pass has left a controller without a holder that renews its lease.
 	unsettled bool
 	migrated  bool
@@ -102,7 +105,7 @@ type Hooks struct {
 // Run converges, which also renews certificates and follows the node's address.
 func (c *Components) Run(ctx context.Context) error {
 	c.pace.slow, _, _ = c.paceFile().Load() // Without it, the machine counts as fast.
-	c.sightings = map[units.Name]sighting{}
+	c.sightings = map[units.Name]*sighting{}
 	for {
 		self, selfChanged := c.Self.Watch()
 		assignment, assignmentChanged := c.Assignment.Watch()
@@ -269,7 +272,7 @@ func (c *Components) specs(ctx context.Context, self wire.Report, assignment wir
 			c.issueErr = errors.Join(c.issueErr, err)
 			return pair
 		},
-		APIServerExtraArgs: c.config.ExtraArgs[config.Component(component.APIServerUnit)],
+		ExtraArgs: c.config.ExtraArgs,
 	}
 	specs := []units.Spec{plane.APIServer(), plane.ControllerManager(), plane.Scheduler(), plane.Addons()}
 	c.plane = &plane

@@ -18,6 +18,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
+	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units/unitstest"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
@@ -40,6 +41,7 @@ type voter struct {
 	ready      watch.Value[[]netip.AddrPort]
 	// lease is that of both controllers.
 	lease      watch.Value[kube.ControllerLease]
+	started    watch.Value[time.Time]
 	components Components
 }
 
@@ -48,7 +50,7 @@ func (v *voter) Load(context.Context) (datastore.Registry, error) { return v.reg
 func (v *voter) ControllerLease(context.Context, string) (kube.ControllerLease, error) {
 	lease := v.lease.Get()
 	if lease.Version == "renewed" {
-		lease.Version = time.Now().String()
+		lease.Version, lease.Renewed = time.Now().String(), time.Now()
 	}
 	return lease, nil
 }
@@ -58,7 +60,19 @@ func (v *voter) FreeControllerLease(_ context.Context, name string, _ kube.Contr
 	return nil
 }
 
-func (*voter) SetNodeLabels(context.Context, string, map[string]*string) error { return nil }
+func (*voter) MoveLabel(context.Context, string, string) error { return nil }
+
+// timedUnits are systemd, whose units have all started at the same time.
+type timedUnits struct {
+	*unitstest.Manager
+	started *watch.Value[time.Time]
+}
+
+func (u timedUnits) StartedAt(context.Context, units.Name) (time.Time, error) {
+	return u.started.Get(), nil
+}
+
+func (timedUnits) LastWords(context.Context, units.Name) string { return "out of memory" }
 
 func newVoter(t *testing.T) *voter {
 	v := &voter{}
@@ -77,7 +91,7 @@ func newVoter(t *testing.T) *voter {
 	held := map[string]pki.KeyPair{}
 	v.components = Components{
 		Surroundings: &v.around, ReadyServers: &v.ready, Connect: func(kube.Access) (API, error) { return v, nil }, Hostname: func() (string, error) { return "a", nil },
-		Keys: keys, Key: key, Store: v, Units: &v.units, RunDir: t.TempDir(), Health: v.board.Reporter(), EtcdKeys: keys.Standing(),
+		Keys: keys, Key: key, Store: v, Units: timedUnits{&v.units, &v.started}, RunDir: t.TempDir(), Health: v.board.Reporter(), EtcdKeys: keys.Standing(),
 		Config: new(watch.Value[config.Config]), Self: &v.self, Assignment: &v.assignment, Contact: &v.contact, Etcd: &v.etcd, Admin: &v.admin, FoundingToken: new(watch.Value[string]),
 		Issue: func(label string, ca pki.Authority, leaf pki.Leaf) (_ pki.KeyPair, err error) {
 			held[label], err = ca.Renew(time.Now(), leaf, held[label])

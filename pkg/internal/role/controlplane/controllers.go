@@ -1,8 +1,8 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -15,16 +15,32 @@ import (
 type API interface {
 	ControllerLease(ctx context.Context, name string) (kube.ControllerLease, error)
 	FreeControllerLease(ctx context.Context, name string, seen kube.ControllerLease) error
-	SetNodeLabels(ctx context.Context, name string, labels map[string]*string) error
+	MoveLabel(ctx context.Context, label, to string) error
 }
 
-// sighting is what a node remembers of one controller's lease.
+const (
+	// A copy that has ended mostExits times with the lease, each within exitsCount of the last, leaves it to the others for restFor.
+	mostExits  = 3
+	exitsCount = 10 * time.Minute
+	restFor    = 2 * stepInAfter
+	// labelTimeout keeps a webhook for Nodes from holding the control plane up.
+	labelTimeout = 2 * time.Second
+)
+
+// sighting is what a node remembers of one controller.
 type sighting struct {
 	lease kube.ControllerLease
 	since time.Time
-	// labelled is the Node's name and whether it has the label, once that has been set.
+	held  bool
+	// labelled is the name of the Node that has been labelled since this node got the lease.
 	labelled string
+
+	exits     int
+	exitedAt  time.Time
+	lastWords string
 }
+
+func (s *sighting) isFailing() bool { return s.exits >= mostExits && time.Since(s.exitedAt) < restFor }
 
 // keepController runs a controller here if that is its place. settled is false while its lease is about to change hands.
 func (c *Components) keepController(ctx context.Context, spec units.Spec, self wire.Report, assignment wire.Assignment) (settled bool, _ error) {
@@ -32,6 +48,10 @@ func (c *Components) keepController(ctx context.Context, spec units.Spec, self w
 	// Started before its API server, it would only back off or exit.
 	if !self.APIReady {
 		return true, c.Units.Keep(ctx, spec, runs)
+	}
+	hostname, err := c.Hostname()
+	if err != nil {
+		return false, err
 	}
 	api, err := c.Connect(c.plane.Admin())
 	var lease kube.ControllerLease
@@ -42,34 +62,54 @@ func (c *Components) keepController(ctx context.Context, spec units.Spec, self w
 		slog.Debug("cannot read a controller's lease", "unit", name, "error", err)
 		return false, c.Units.Keep(ctx, spec, runs || self.Leads)
 	}
-	seen := c.sightings[spec.Name]
-	if seen.lease != lease || seen.since.IsZero() {
+	seen := cmp.Or(c.sightings[spec.Name], &sighting{since: time.Now()})
+	if c.sightings[spec.Name] = seen; seen.lease.Version != lease.Version {
 		seen.lease, seen.since = lease, time.Now()
-	}
-	hostname, err := c.Hostname()
-	if err != nil {
-		return false, err
 	}
 	view := leaseView{
 		holder: holderOf(lease, hostname, assignment, c.Surroundings.Get(), c.ReadyServers.Get()), unrenewed: time.Since(seen.since), duration: lease.Duration,
-		runs: runs, leads: self.Leads, onTrial: self.Slots.Trial || c.Units.OnTrial(spec.Name),
+		runs: runs, leads: self.Leads, held: seen.held, onTrial: self.Slots.Trial || c.Units.OnTrial(spec.Name),
 	}
-	if wanted := fmt.Sprint(self.Name, view.holder == thisNode); seen.labelled != wanted {
-		value := map[bool]*string{true: new("")}[view.holder == thisNode]
-		// The Node may not exist yet, and the next pass tries again.
-		if api.SetNodeLabels(ctx, self.Name, map[string]*string{kube.RunsLabel + name: value}) == nil {
-			seen.labelled = wanted
-		}
+	if seen.held = view.holder == thisNode; seen.held && runs {
+		view.replaced = !c.Units.RunsAs(spec) || c.noteExit(ctx, spec.Name, seen)
 	}
-	c.sightings[spec.Name] = seen
+	view.resting = seen.isFailing() && len(assignment.Voters()) > 1
 
 	step := place(view)
-	if step == takeOver {
+	if step == takeOver || step == yield {
 		if err := c.Units.Stop(ctx, spec.Name); err != nil {
 			return false, err
 		}
-		err := api.FreeControllerLease(ctx, name, lease)
-		slog.Info("taking a controller over", "unit", name, "from", lease.Host, "error", err)
+		slog.Info("freeing a controller's lease", "unit", name, "of", lease.Host, "error", api.FreeControllerLease(ctx, name, lease))
 	}
-	return step != takeOver && view.holder != nobody && view.unrenewed < lease.Duration/2, c.Units.Keep(ctx, spec, step != stayOff)
+	if err = c.Units.Keep(ctx, spec, step == run || step == takeOver); err == nil && seen.isFailing() {
+		err = &units.CrashLoop{Unit: spec.Name, LastWords: seen.lastWords}
+	}
+	seen.label(ctx, api, name, self.Name)
+	return step != takeOver && view.holder != nobody && view.unrenewed < missedRenewal, err
+}
+
+// noteExit reports whether the unit has started again since the lease was renewed.
+func (c *Components) noteExit(ctx context.Context, name units.Name, seen *sighting) bool {
+	started, err := c.Units.StartedAt(ctx, name)
+	if err != nil || !started.After(seen.lease.Renewed) {
+		return false
+	}
+	if time.Since(seen.exitedAt) > exitsCount {
+		seen.exits = 0
+	}
+	seen.exits, seen.exitedAt, seen.lastWords = seen.exits+1, time.Now(), c.Units.LastWords(ctx, name)
+	return true
+}
+
+func (s *sighting) label(ctx context.Context, api API, controller, node string) {
+	ctx, cancel := context.WithTimeout(ctx, labelTimeout)
+	defer cancel()
+	switch {
+	case !s.held:
+		s.labelled = ""
+	// The Node may not exist yet, and the next pass tries again.
+	case s.labelled != node && api.MoveLabel(ctx, kube.RunsLabel+controller, node) == nil:
+		s.labelled = node
+	}
 }

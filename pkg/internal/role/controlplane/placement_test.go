@@ -2,9 +2,12 @@ package controlplane
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
@@ -32,7 +35,13 @@ func TestWhereAControllerRuns(t *testing.T) {
 		"it hangs":                             {leaseView{holder: anotherNode, leads: true, unrenewed: 31 * s}, takeOver},
 		"and the leader does nothing":          {leaseView{holder: anotherNode, unrenewed: 61 * s}, takeOver},
 		"this machine has rebooted":            {leaseView{holder: thisNode}, takeOver},
-		"this copy has restarted":              {leaseView{holder: thisNode, runs: true, unrenewed: 16 * s}, takeOver},
+		"this copy has restarted":              {leaseView{holder: thisNode, runs: true, replaced: true}, takeOver},
+		"it has only missed a renewal":         {leaseView{holder: thisNode, runs: true, unrenewed: 29 * s}, run},
+		"it keeps ending":                      {leaseView{holder: thisNode, runs: true, replaced: true, resting: true}, yield},
+		"and the leader leaves it to others":   {leaseView{leads: true, resting: true}, stayOff},
+		"it has lost the lease during a trial": {leaseView{holder: anotherNode, runs: true, held: true, onTrial: true}, stayOff},
+		"its voter was removed":                {leaseView{holder: noMember, leads: true, unrenewed: 16 * s}, takeOver},
+		"its hostname is not its name":         {leaseView{holder: noMember, leads: true, unrenewed: 10 * s}, stayOff},
 	} {
 		if c.view.duration = 30 * s; place(c.view) != c.want {
 			t.Errorf("%s: got %d", name, place(c.view))
@@ -57,5 +66,25 @@ func TestALeaseIsTakenEarlyOnlyFromAMachineThatIsGone(t *testing.T) {
 		v.lease.Set(kube.ControllerLease{Host: "a", Duration: 30 * time.Second, Version: "renewed"})
 		v.self.Set(wiretest.Machine("a").Report)
 		v.expect(t, time.Hour, "")
+	})
+}
+
+func TestACopyThatKeepsEndingWithTheLeaseIsNamedAndLeavesItToOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := newVoter(t)
+		v.assignment.Update(func(a *wire.Assignment) { a.Members = wiretest.Voters("a", "b", "c").Members })
+		v.start(t)
+		const again = "-kube-controller-manager free:kube-controller-manager +kube-controller-manager -kube-scheduler free:kube-scheduler +kube-scheduler"
+		for _, want := range []string{again, again, "-kube-controller-manager free:kube-controller-manager -kube-scheduler free:kube-scheduler"} {
+			v.expect(t, 20*time.Second, "")
+			v.started.Set(time.Now())
+			v.lease.Set(kube.ControllerLease{Host: "a", Renewed: time.Now().Add(-time.Second), Version: time.Now().String()})
+			v.ready.Update(func(servers *[]netip.AddrPort) { *servers = append(slices.Clone(*servers), netip.AddrPort{}) }) // It wakes the loop.
+			v.expect(t, 0, want)
+			v.lease.Set(kube.ControllerLease{Version: "free"})
+		}
+		v.expect(t, stepInAfter+10*time.Second, "")
+		watchtest.Expect(t, &v.board, health.UnitFailing, "kube-controller-manager keeps exiting: out of memory")
+		v.expect(t, restFor, "+kube-controller-manager +kube-scheduler")
 	})
 }

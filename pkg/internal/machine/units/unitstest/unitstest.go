@@ -59,6 +59,11 @@ func (m *Manager) Stop(_ context.Context, names ...units.Name) error {
 	return nil
 }
 
+// RunsAs reports whether Ensure would leave a unit alone.
+func (m *Manager) RunsAs(spec units.Spec) bool {
+	return bytes.Equal(m.Spec(spec.Name).Digest(), spec.Digest())
+}
+
 // OnTrial is false of every unit.
 func (*Manager) OnTrial(units.Name) bool { return false }
 
