@@ -38,7 +38,7 @@ func TestABrowserGoesThroughEachPage(t *testing.T) {
 		d.inspect("machine")
 	})
 
-	d.step(c, "applications", func(t *testing.T, c *labtest.Cluster, d dashboard) {
+	d.step(c, "applications", func(_ *testing.T, c *labtest.Cluster, d dashboard) {
 		d.Click("Applications")
 		d.WaitText(`#own a[href="http://photos.local"]`, "photos.local")
 		c.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: broken, namespace: default}, spec: {selector: {matchLabels: {app: broken}},

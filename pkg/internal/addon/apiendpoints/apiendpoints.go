@@ -77,7 +77,8 @@ func keep(ctx context.Context, client *kube.Client, t *leader.Term, ready watch.
 		old, oldChanged := inEndpoints.Watch()
 		slice, sliceChanged := inSlice.Watch()
 		pause, wanted := time.Hour, choose(servers, t.Registry())
-		if len(wanted) > 0 && old != nil && slice != nil && !(slices.Equal(slices.Concat(old...), wanted) && slices.Equal(slices.Concat(slice...), wanted)) {
+		current := slices.Equal(slices.Concat(old...), wanted) && slices.Equal(slices.Concat(slice...), wanted)
+		if len(wanted) > 0 && old != nil && slice != nil && !current {
 			pause = retryPause
 			for _, object := range objects(wanted) {
 				if err := client.ApplyTyped(ctx, object); err != nil && ctx.Err() == nil {
