@@ -28,10 +28,8 @@ func nextHeadroom(headroom int, lasted, cost time.Duration) int {
 	return int(min(max(time.Duration(headroom)*period/max(lasted, 1), leastHeadroom), mostHeadroom))
 }
 
-// Start leaves the headroom alone if GOGC is set.
+// Start does nothing if GOGC is set.
 func Start() {
-	// The runtime keeps the stack of each allocation that it has sampled for ever, and nobody reads them.
-	runtime.MemProfileRate = 0
 	if os.Getenv("GOGC") == "" {
 		adjustAfterCollection(mostHeadroom)
 	}
