@@ -39,8 +39,8 @@ func TestAChartsDataOutlivesARebootAndItsLossIsReported(t *testing.T) {
 
 	c.Reflash("n2")
 	c.WaitCondition("n1", "VolumeLost", "the volume of the claim default/shop is lost: n2 no longer has")
-	expectEvent(c, "persistentvolumeclaim/shop", "VolumeLost")
-	expectEvent(c, c.Kubectl("get", "pods", "-l", "app=shop", "-o", "name"), "does not exist")
+	c.WaitEvent("default", "persistentvolumeclaim/shop", "VolumeLost")
+	c.WaitEvent("default", c.Kubectl("get", "pods", "-l", "app=shop", "-o", "name"), "does not exist")
 	labtest.Equal(t, "what stands in for the volume", c.Exec("n2", "sh", "-c", volumes+" || true"), "")
 
 	helm("uninstall", "shop")

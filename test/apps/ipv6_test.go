@@ -45,7 +45,7 @@ func TestPodsServicesAndTheVIPHaveIPv6(t *testing.T) {
 
 	c.Put("kept", "yes")
 	for _, address := range []string{vip, balanced} {
-		holder, began := holderOf(c, address), time.Now()
+		holder, began := c.HolderOf(address), time.Now()
 		c.Off(holder)
 		c.Eventually(address+" answers", func() error {
 			_, err := c.TryExec(lab.Client, "curl", "-ksm", "0.5", map[string]string{vip: "https://[" + vip + "]:6443", balanced: "http://[" + balanced + "]"}[address])
@@ -57,6 +57,6 @@ func TestPodsServicesAndTheVIPHaveIPv6(t *testing.T) {
 		c.Expect("kept", "yes")
 		c.On(lab.SameAddress, holder)
 		c.WaitReady()
-		holderOf(c, address)
+		c.HolderOf(address)
 	}
 }

@@ -43,9 +43,9 @@ func TestLoadBalancerServicesAnswerOnTheLAN(t *testing.T) {
 	expose("contested", "selector: {app: web}")
 	expectAddress("contested", third)
 	expose("late", "selector: {app: web}")
-	expectEvent(c, "service/late", "Every address of the pool")
+	c.WaitEvent("default", "service/late", "Every address of the pool")
 	expose("greedy", "loadBalancerIP: "+first)
-	expectEvent(c, "service/greedy", "in use by the Service default/web")
+	c.WaitEvent("default", "service/greedy", "in use by the Service default/web")
 	expectAddress("foreign", "")
 	waitAnswer(c, first, "n")
 
@@ -53,7 +53,7 @@ func TestLoadBalancerServicesAnswerOnTheLAN(t *testing.T) {
 		c.Kubectl("label", "pods", "--all", "chosen-")
 		c.Kubectl("label", "pod", podOn(node), "chosen=here")
 		waitAnswer(c, second, node+" "+lab.ClientAddress)
-		labtest.Equal(t, "the holder of a Local Service", holderOf(c, second), node)
+		labtest.Equal(t, "the holder of a Local Service", c.HolderOf(second), node)
 	}
 
 	c.Eventually("the stranger is named", func() error {
@@ -73,18 +73,18 @@ func TestLoadBalancerServicesAnswerOnTheLAN(t *testing.T) {
 		}
 		waitAnswer(c, first, "n")
 	}
-	holder := holderOf(c, first)
+	holder := c.HolderOf(first)
 	c.Cut(holder)
 	expectMove("with its holder unplugged", other(holder))
 	c.Heal(holder)
 	c.WaitReady()
-	c.Exec(holderOf(c, first), "systemctl", "restart", "nodeinit")
+	c.Exec(c.HolderOf(first), "systemctl", "restart", "nodeinit")
 	c.WaitReady()
-	holder = holderOf(c, first)
+	holder = c.HolderOf(first)
 
 	for _, loss := range []string{"the leader", "the quorum"} {
 		c.Off(c.Holder())
-		c.Consistently("the address stays after the loss of "+loss, 15*time.Second, func() error { return labtest.Same(holders(c, first), holder) })
+		c.Consistently("the address stays after the loss of "+loss, 15*time.Second, func() error { return labtest.Same(c.HoldersOf(first), holder) })
 		waitAnswer(c, first, "n")
 	}
 	c.Off(holder)

@@ -9,28 +9,11 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodeinit/nodeinit/test/labtest"
 )
-
-// holders names the machines that are on and have the address.
-func holders(c *labtest.Cluster, address string) string {
-	return strings.Join(slices.DeleteFunc(c.Nodes(), func(node string) bool {
-		return !c.Machine(node).On || c.Exec(node, "ip", "-o", "address", "show", "to", address) == ""
-	}), " ")
-}
-
-// holderOf waits until there is exactly one.
-func holderOf(c *labtest.Cluster, address string) (holder string) {
-	c.Eventually("one node holds "+address, func() error {
-		holder = holders(c, address)
-		return labtest.Same(len(strings.Fields(holder)), 1)
-	})
-	return holder
-}
 
 // waitAnswer asks from the client. Its tries are short, since one may go to a pod whose node is dead.
 func waitAnswer(c *labtest.Cluster, address, want string) {
@@ -64,10 +47,6 @@ func expectStopped(c *labtest.Cluster, unit string) {
 
 func expectRunning(c *labtest.Cluster, node, unit string) {
 	c.Exec(node, "systemctl", "is-active", unit)
-}
-
-func expectEvent(c *labtest.Cluster, object, want string) {
-	c.Eventually(object+" has its event", func() error { return labtest.Holds(c.Kubectl("events", "--for", object), want) })
 }
 
 // waitFetch waits until a pod gets an answer from a URL.

@@ -41,7 +41,7 @@ func TestManifestsAreAppliedOnceAndExtraArgsReachTheirComponents(t *testing.T) {
 		c.Exec("n1", "sh", "-c", "tail -zn1 /proc/$(systemctl show -P MainPID "+unit+")/cmdline | grep -qzxE -- '--(v=1|log-level=warn|link=eth0)'")
 	}
 	c.Apply(`{apiVersion: v1, kind: Service, metadata: {name: pending, namespace: default}, spec: {type: LoadBalancer, ports: [{port: 80}]}}`)
-	expectEvent(c, "service/pending", "has no IPv4 addresses for LoadBalancer Services")
+	c.WaitEvent("default", "service/pending", "has no IPv4 addresses for LoadBalancer Services")
 
 	for workload := range strings.SplitSeq(c.Kubectl("get", "daemonsets,deployments,statefulsets", "-A", "-o",
 		`jsonpath={range .items[*]}{.kind} {.spec.template.spec.nodeSelector.kubernetes\.io/os} {.spec.template.spec.priorityClassName} {.metadata.name}{"\n"}{end}`), "\n") {

@@ -37,7 +37,7 @@ func TestACMEIssuesAndRenews(t *testing.T) {
 	c.Kubectl("create", "ingress", "shop", "--rule=shop.example.net/*=photos:80,tls", "--annotation=nginx.ingress.kubernetes.io/allowlist-source-range=192.0.2.0/24")
 	c.Kubectl("create", "ingress", "refused", "--rule=refused.example.net/*=photos:80")
 	first := serial()
-	expectEvent(c, "default", "refused", "ACME gives no certificate for refused.example.net")
+	c.WaitEvent("default", "ingress/refused", "ACME gives no certificate for refused.example.net")
 
 	leader := c.Holder()
 	c.Off(leader)

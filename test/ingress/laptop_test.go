@@ -58,12 +58,6 @@ func (l laptop) expect(c *labtest.Cluster, args, want string) {
 	})
 }
 
-func expectEvent(c *labtest.Cluster, namespace, ingress, want string) {
-	c.Eventually(ingress+" has its event", func() error {
-		return labtest.Holds(c.Kubectl("events", "-n", namespace, "--for", "ingress/"+ingress), want)
-	})
-}
-
 // nodesWhere returns those that are on, and on which a script succeeds.
 func nodesWhere(c *labtest.Cluster, script string) string {
 	return strings.Join(slices.DeleteFunc(c.Nodes(), func(node string) bool {
@@ -73,14 +67,6 @@ func nodesWhere(c *labtest.Cluster, script string) string {
 		_, err := c.TryExec(node, "sh", "-c", script)
 		return err != nil
 	}), " ")
-}
-
-func holderOf(c *labtest.Cluster, address string) (holder string) {
-	c.Eventually("one node holds "+address, func() error {
-		holder = nodesWhere(c, "ip -o address | grep -F "+address+"/")
-		return labtest.Same(len(strings.Fields(holder)), 1)
-	})
-	return holder
 }
 
 func waitProxies(c *labtest.Cluster, count int) {

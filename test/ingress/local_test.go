@@ -69,10 +69,10 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		c.Kubectl("create", "ingress", "typo", "--rule=typo.local/*=fotos:80")
 		c.Kubectl("create", "ingress", "admin", "--rule=photos.local/admin*=photos:80", "--annotation=nginx.ingress.kubernetes.io/auth-type=basic")
 		c.Kubectl("create", "ingress", "thief", "-n", "kube-public", "--rule=photos.local/login*=photos:80")
-		expectEvent(c, "default", "nas", "the device at "+lab.ClientAddress+" has that name")
-		expectEvent(c, "default", "typo", "there is no Service default/fotos")
-		expectEvent(c, "default", "admin", "auth-type")
-		expectEvent(c, "kube-public", "thief", "another namespace has photos.local")
+		c.WaitEvent("default", "ingress/nas", "the device at "+lab.ClientAddress+" has that name")
+		c.WaitEvent("default", "ingress/typo", "there is no Service default/fotos")
+		c.WaitEvent("default", "ingress/admin", "auth-type")
+		c.WaitEvent("kube-public", "ingress/thief", "another namespace has photos.local")
 		l.expect(c, photos+"/admin --write-out %{http_code}", "403")
 		l.expect(c, photos+"/login", answer)
 		c.Kubectl("delete", "ingress", "nas", "typo", "admin")
@@ -93,7 +93,7 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 		said, err := l.run(c, "head -c 3G /dev/zero | curl --silent --show-error --cacert /tmp/root.crt --upload-file - "+photos+"/upload")
 		labtest.Must(t, err)
 		labtest.Contains(t, "the answer", said, strconv.FormatInt(3<<30, 10))
-		peak, err := strconv.Atoi(c.Exec(holderOf(c, address), "sh", "-c", `grep -Po 'VmHWM:\s*\K\d+' /proc/$(systemctl show -P MainPID nodeinit-proxy)/status`))
+		peak, err := strconv.Atoi(c.Exec(c.HolderOf(address), "sh", "-c", `grep -Po 'VmHWM:\s*\K\d+' /proc/$(systemctl show -P MainPID nodeinit-proxy)/status`))
 		if t.Logf("the proxy's peak is %d MiB", peak>>10); err != nil || peak>>10 > 300 {
 			t.Errorf("that is a tenth of the upload (%v)", err)
 		}
@@ -128,13 +128,13 @@ func TestAnIngressHasANameAndHTTPSThatOutliveAMachine(t *testing.T) {
 	})
 
 	labtest.Step(t, c, "a proxy that dies comes back with its routes", func(_ *testing.T, c *labtest.Cluster) {
-		c.Exec(holderOf(c, address), "systemctl", "kill", "--signal=KILL", "nodeinit-proxy")
+		c.Exec(c.HolderOf(address), "systemctl", "kill", "--signal=KILL", "nodeinit-proxy")
 		expectAt(c, address)
 	})
 
 	labtest.Step(t, c, "its holder's plug is pulled", func(t *testing.T, c *labtest.Cluster) {
 		c.WaitReady()
-		holder := holderOf(c, address)
+		holder := c.HolderOf(address)
 		c.Off(holder)
 		began := time.Now()
 		l.expect(c, photos, answer)

@@ -119,6 +119,24 @@ func (c *Cluster) Consistently(what string, period time.Duration, check func() e
 	}
 }
 
+// HoldersOf names the machines that are on and have an address.
+func (c *Cluster) HoldersOf(address string) string {
+	c.t.Helper()
+	return strings.Join(slices.DeleteFunc(c.Nodes(), func(node string) bool {
+		return !c.Machine(node).On || c.Exec(node, "ip", "-o", "address", "show", "to", address) == ""
+	}), " ")
+}
+
+// HolderOf waits until exactly one machine has an address.
+func (c *Cluster) HolderOf(address string) (holder string) {
+	c.t.Helper()
+	c.Eventually("one node holds "+address, func() error {
+		holder = c.HoldersOf(address)
+		return Same(len(strings.Fields(holder)), 1)
+	})
+	return holder
+}
+
 // WaitConsole returns within milliseconds of a text appearing on a machine's console.
 func (c *Cluster) WaitConsole(machine, text string) {
 	c.t.Helper()

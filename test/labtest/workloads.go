@@ -85,3 +85,9 @@ spec:
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[2]s]}]}]}}
 `, claim, node, folder))
 }
+
+// WaitEvent waits until an object, given as kind/name, has an event that holds a text.
+func (c *Cluster) WaitEvent(namespace, object, text string) {
+	c.t.Helper()
+	c.Eventually(object+" has its event", func() error { return Holds(c.Kubectl("events", "-n", namespace, "--for", object), text) })
+}

@@ -40,11 +40,7 @@ func (s *server) sourceFor(arch string) (string, error) {
 }
 
 func (s *server) read(ctx context.Context, arch, name string) ([]byte, error) {
-	source, err := s.sourceFor(arch)
-	if err != nil {
-		return nil, err
-	}
-	response, err := s.fetch(ctx, source, name, "")
+	response, err := s.fetch(ctx, arch, name, "")
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +48,11 @@ func (s *server) read(ctx context.Context, arch, name string) ([]byte, error) {
 	return io.ReadAll(response.Body)
 }
 
-func (s *server) fetch(ctx context.Context, source, name, span string) (*http.Response, error) {
+func (s *server) fetch(ctx context.Context, arch, name, span string) (*http.Response, error) {
+	source, err := s.sourceFor(arch)
+	if err != nil {
+		return nil, err
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, rpc.URL(source, wire.RouteBootFile+url.PathEscape(name)), nil)
 	if err != nil {
 		return nil, err
@@ -73,11 +73,7 @@ func (s *server) fetch(ctx context.Context, source, name, span string) (*http.Re
 
 // relay passes on a range too, which GRUB asks for when it seeks.
 func (s *server) relay(w http.ResponseWriter, request *http.Request, arch, name string) {
-	var response *http.Response
-	source, err := s.sourceFor(arch)
-	if err == nil {
-		response, err = s.fetch(request.Context(), source, name, request.Header.Get("Range"))
-	}
+	response, err := s.fetch(request.Context(), arch, name, request.Header.Get("Range"))
 	if err != nil {
 		http.NotFound(w, request)
 		return

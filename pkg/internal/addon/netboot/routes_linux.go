@@ -26,7 +26,9 @@ import (
 const tftpTime = 2 * time.Minute
 
 //go:embed scripts.tmpl
-var scripts string
+var scriptsText string
+
+var scripts = template.Must(template.New("").Parse(scriptsText))
 
 // caller knows a machine by the MAC address that the leader's answers go to, and so admits no pod and no host behind a router.
 func (s *server) caller(address string) (n api.Newcomer, admitted bool) {
@@ -61,7 +63,7 @@ func (g gate) Accept() (net.Conn, error) {
 
 // smallFile returns a script or a boot loader.
 func (s *server) smallFile(ctx context.Context, arch, name string) ([]byte, error) {
-	script := template.Must(template.New("").Parse(scripts)).Lookup(name)
+	script := scripts.Lookup(name)
 	if script == nil {
 		return s.read(ctx, arch, name)
 	}

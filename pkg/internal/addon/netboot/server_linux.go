@@ -121,9 +121,12 @@ func (s *server) answer(conn net.PacketConn, decide func(request *dhcpv4.DHCPv4,
 }
 
 func (s *server) offer(request *dhcpv4.DHCPv4, arch string) (kind dhcpv4.MessageType) {
+	if request.MessageType() != dhcpv4.MessageTypeDiscover {
+		return dhcpv4.MessageTypeNone
+	}
 	_, obstacle := s.sourceFor(arch)
 	s.with(func(r roster, now time.Time) {
-		if request.MessageType() == dhcpv4.MessageTypeDiscover && r.discover(now, request.ClientHWAddr.String(), arch, obstacle) {
+		if r.discover(now, request.ClientHWAddr.String(), arch, obstacle) {
 			kind = dhcpv4.MessageTypeOffer
 		}
 	})
