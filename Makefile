@@ -149,7 +149,7 @@ screenshot: build image-raw
 	$(suite) -tags e2e -timeout 15m -run Screenshot ./test/ui -args -screenshots='$(CURDIR)/docs'
 
 test-faults: build image-raw
-	scripts/install.sh lab test
+	scripts/install.sh lab test faults
 	$(suite) -tags faults -timeout 90m ./test/faults/... ./pkg/node/... ./test/soak/...
 
 test-soak: build image-raw

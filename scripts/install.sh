@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install.sh image|cross|dist|lint|lab|test|race|qemu|apps|browser|bench...
+# Usage: install.sh image|cross|dist|lint|lab|test|race|qemu|apps|browser|faults|bench...
 # Installs the Debian or Ubuntu packages that those jobs need and this machine lacks,
 # and for the tests an S3 server.
 set -euo pipefail
@@ -20,11 +20,12 @@ for job; do
 	race) needs+=(gcc:gcc libc6-dev:/usr/include/stdlib.h) ;;
 	apps) needs+=(curl:curl tgt:tgtd tinyproxy-bin:tinyproxy) ;;
 	browser) needs+=(chromium:chromium fonts-inter:/usr/share/doc/fonts-inter) ;;
+	faults) needs+=(strace:strace) ;;
 	bench) needs+=(wrk:wrk) ;;
 	qemu) needs+=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img device-tree-compiler:fdtget kmod:modprobe cpio:cpio ovmf:/usr/share/OVMF
 		qemu-system-arm:qemu-system-aarch64 qemu-efi-aarch64:/usr/share/AAVMF/AAVMF_CODE.fd qemu-efi-arm:/usr/share/AAVMF/AAVMF32_CODE.fd) ;;
 	*)
-		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu, apps, browser or bench." >&2
+		echo "Unknown job $job. Use image, cross, dist, lint, lab, test, race, qemu, apps, browser, faults or bench." >&2
 		exit 2
 		;;
 	esac
