@@ -87,7 +87,7 @@ func (d *Dashboard) machine(picture answer[sighting], r *http.Request) any {
 		Units: []string{"nodeinit", "kubelet", "containerd", "kernel"},
 	}
 	if node.Voter {
-		m.Units = append(m.Units, "etcd", "kube-apiserver", "audit")
+		m.Units = append(m.Units, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "audit")
 	}
 	s.Problems = slices.DeleteFunc(slices.Clone(s.Problems), func(p api.Problem) bool { return !slices.Contains(p.Nodes, node.Name) })
 	m.Problems = problemsOf(s)

@@ -9,14 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/wire"
-
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 const (

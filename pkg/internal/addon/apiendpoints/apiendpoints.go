@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodeinit/nodeinit/pkg/config"
-
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -20,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"

@@ -6,8 +6,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/nodeinit/nodeinit/pkg/config"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
@@ -15,6 +13,7 @@ import (
 	podsecurityv1 "k8s.io/pod-security-admission/admission/api/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
