@@ -18,7 +18,7 @@ import (
 // routine are the calls by which nodes keep the cluster going, and questions that are sent as a POST.
 var routine = []string{
 	wire.RouteCheckIn, wire.RouteCredentials, wire.RouteCard, wire.RouteSyncVolumes, wire.RouteTokens, wire.RouteRemember, wire.RouteImagePlatforms,
-	wire.RouteSyncImages, wire.RouteMakeVolume, wire.RouteRestic, wire.RouteOutage,
+	wire.RouteSyncImages, wire.RouteMakeVolume, wire.RouteRestic, wire.RouteOutage, wire.RouteIngress, wire.RouteReportCopy,
 }
 
 // downloads give data out.
