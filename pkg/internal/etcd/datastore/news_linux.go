@@ -2,6 +2,7 @@ package datastore
 
 import (
 	"context"
+	"io"
 	"net"
 	"os"
 	"time"
@@ -38,6 +39,11 @@ func serveNews(server *etcdserver.EtcdServer, path string) error {
 
 func tellNews(server *etcdserver.EtcdServer, conn net.Conn) {
 	defer func() { _ = conn.Close() }()
+	hungUp := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		close(hungUp)
+	}()
 	// etcd announces a new leader, but neither the loss of one nor a promotion.
 	ticks := time.Tick(flushPeriod)
 	for told := (Status{}); ; {
@@ -54,6 +60,8 @@ func tellNews(server *etcdserver.EtcdServer, conn net.Conn) {
 		case <-committed:
 			told = Status{} // The term is set only a moment later.
 		case <-ticks:
+		case <-hungUp:
+			return
 		case <-server.StoppingNotify():
 			return
 		}
