@@ -126,6 +126,9 @@ func (c *Coordinator) term() (*term, error) {
 func (t *term) reconcile(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if err := t.restoreDropped(ctx); err != nil {
+		return err
+	}
 	registry, s, err := t.load()
 	if err != nil || !s.InForce() {
 		return err

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/apply/revision"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/datadir"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
@@ -43,6 +45,25 @@ func TestAClusterAtRestWritesNothing(t *testing.T) {
 			t.Errorf("it wrote %d times", after-before)
 		}
 	})
+}
+
+func TestSettingsOutliveALeaderThatDoesNotKnowThem(t *testing.T) {
+	for _, card := range []string{"zone: home", "trustedNetworks: [198.51.100.0/24]\n  ingress: {address: 192.0.2.80}"} {
+		inWorld(t, card, func(w *world) {
+			want := w.Registry().Cluster.Settings
+			want.APINames = []string{"changed.example"}
+			w.resign()
+			w.locked(func() {
+				settings := &w.registry.Cluster.Settings
+				settings.APINames, settings.TrustedNetworks, settings.Ingress = want.APINames, nil, cluster.IngressSettings{}
+			})
+			w.elect()
+			w.settle()
+			if got := w.Registry().Cluster.Settings; !reflect.DeepEqual(got, want) {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
+		})
+	}
 }
 
 func TestAChangeReachesOneVoterThenAllThenThoseThatComeLater(t *testing.T) {

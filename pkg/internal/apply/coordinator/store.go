@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/apply/keys"
 	"github.com/nodeinit/nodeinit/pkg/internal/apply/revision"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/state"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
@@ -152,10 +154,7 @@ func (t *term) commit(ctx context.Context, planned datastore.Registry, before, n
 			r.Cluster.Queue = queue
 		}
 		if next.InForce() {
-			if r.Cluster.Settings = r.Cluster.Settings.Trusting(nil); next.Open {
-				r.Cluster.Settings.TrustedNetworks = nil
-			}
-			r.Cluster.Settings = keys.Changed(r.Cluster.Settings, wanted.Config)
+			r.Cluster.Settings = settingsFor(r.Cluster.Settings, next, wanted.Config)
 		}
 		return datastore.Change{Cluster: r.Cluster, Config: sealed}
 	})
@@ -166,6 +165,30 @@ func (t *term) commit(ctx context.Context, planned datastore.Registry, before, n
 		t.afterCommit(ctx, before, next)
 	}
 	return err
+}
+
+func settingsFor(current cluster.Settings, s revision.State, wanted config.Config) cluster.Settings {
+	if current = current.Trusting(nil); s.Open {
+		current.TrustedNetworks = nil
+	}
+	return keys.Changed(current, wanted)
+}
+
+// restoreDropped writes back the settings that a leader of the first release drops, since it does not know them.
+func (t *term) restoreDropped(ctx context.Context) error {
+	_, s, err := t.load()
+	if err != nil || !s.InForce() {
+		return err
+	}
+	wanted, err := t.seedOf(ctx, s.Shared, keys.Settings...)
+	if err != nil {
+		return err
+	}
+	return t.Amend(func(r datastore.Registry) datastore.Change {
+		kept := settingsFor(r.Cluster.Settings, s, wanted.Config)
+		r.Cluster.Settings.Ingress, r.Cluster.Settings.TrustedNetworks = kept.Ingress, kept.TrustedNetworks
+		return datastore.Change{Cluster: r.Cluster}
+	})
 }
 
 func reasonFor(r revision.Revision) string {
