@@ -162,6 +162,23 @@ func (p *ControlPlane) API(session *kube.Session) (*kube.Client, error) {
 	return session.Client(access)
 }
 
+// WhileAPIReady runs something with a client of the node's own API server, and again whenever that returns or has new keys.
+func (p *ControlPlane) WhileAPIReady(ctx context.Context, run func(context.Context, *kube.Client) error) error {
+	kubeconfig := func(admin kube.Access) string {
+		if admin.Server == "" {
+			return ""
+		}
+		return string(admin.Kubeconfig("local"))
+	}
+	return watch.Each(ctx, p.Admin, kubeconfig, func(ctx context.Context, kubeconfig string) error {
+		client, err := kube.NewClient([]byte(kubeconfig))
+		if err != nil {
+			return err
+		}
+		return run(ctx, client)
+	})
+}
+
 // ClientFor returns the leader's way to one node, which may be an edge node. No other machine at that address is answered.
 func (p *ControlPlane) ClientFor(node cluster.NodeID) *rpc.Client {
 	client := p.Client.Only(node)

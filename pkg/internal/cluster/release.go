@@ -18,6 +18,9 @@ type Release struct {
 	Built int64 `json:"built"`
 }
 
+// IsFirst is true of the release that knows no sized volume, shutdown, rename, revocation or rotation.
+func (r Release) IsFirst() bool { return r.Storage == 1 }
+
 // Older goes by what is inside, since a Version can be any word.
 func (r Release) Older(other Release) bool {
 	return r.Version != other.Version && cmp.Or(

@@ -49,7 +49,7 @@ func (l *Leader) Upgrade(ctx context.Context, order rollout.Order, dryRun bool) 
 
 func checkKeys(keys rotation.State, to cluster.Release) error {
 	switch {
-	case keys.Token != "" && (datastore.NodeRecord{Release: to}).IsOfFirstRelease():
+	case keys.Token != "" && to.IsFirst():
 		return fmt.Errorf("the cluster's keys have been rotated, and %s could read none of its Secrets", to.Version)
 	case keys.Step != rotation.Done:
 		return errors.New("the cluster is replacing its keys; wait for that")

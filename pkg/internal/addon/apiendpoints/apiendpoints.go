@@ -35,18 +35,8 @@ const (
 
 // Addon declares it.
 var Addon = addon.Addon{OnControlPlane: func(plane *addon.ControlPlane) addon.Parts {
-	kubeconfig := func(access kube.Access) string {
-		if access.Server == "" {
-			return ""
-		}
-		return string(access.Kubeconfig("local"))
-	}
 	return addon.Parts{Leader: leader.Hooks{Duty: func(ctx context.Context, t *leader.Term) error {
-		return watch.Each(ctx, plane.Admin, kubeconfig, func(ctx context.Context, kubeconfig string) error {
-			client, err := kube.NewClient([]byte(kubeconfig))
-			if err != nil {
-				return err
-			}
+		return plane.WhileAPIReady(ctx, func(ctx context.Context, client *kube.Client) error {
 			wanted := func(c config.Config) bool { return component.LeaderListsAPIServers(c.ExtraArgs) }
 			return watch.While(ctx, plane.Config, wanted, func(ctx context.Context) error { return keep(ctx, client, t, plane.ReadyServers) })
 		})

@@ -18,7 +18,6 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/pool"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
-	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/component"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
@@ -86,18 +85,8 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 	mirrors := &mirror.Leader{Keys: plane.Keys, ClientFor: plane.ClientFor, Degraded: plane.Board.Reporter(), Unavailable: plane.Board.Reporter()}
 	keeper := &Keeper{Mirrors: mirrors, CurrentTerm: plane.Leader.CurrentTerm, Keys: plane.Keys, NodeStatuses: plane.Leader.NodeStatuses, ClientFor: plane.ClientFor, DataHealth: plane.Board.Reporter()}
 	enabled := func(a wire.Assignment) bool { return a.Settings.Has(cluster.LocalPath) }
-	kubeconfig := func(admin kube.Access) string {
-		if admin.Server == "" {
-			return ""
-		}
-		return string(admin.Kubeconfig("local"))
-	}
 	duty := func(ctx context.Context, t *leader.Term) error {
-		return watch.Each(ctx, plane.Admin, kubeconfig, func(ctx context.Context, kubeconfig string) error {
-			client, err := kube.NewClient([]byte(kubeconfig))
-			if err != nil {
-				return err
-			}
+		return plane.WhileAPIReady(ctx, func(ctx context.Context, client *kube.Client) error {
 			both, ctx := errgroup.WithContext(ctx)
 			// Mirrored volumes that exist need their arbiter even with local-path disabled.
 			both.Go(func() error { return mirrors.Lead(ctx, t, client) })
@@ -126,7 +115,7 @@ func onControlPlane(plane *addon.ControlPlane) addon.Parts {
 }
 
 func checkRelease(ctx context.Context, t *leader.Term, to cluster.Release) error {
-	if !(datastore.NodeRecord{Release: to}).IsOfFirstRelease() {
+	if !to.IsFirst() {
 		return nil
 	}
 	var claims []string

@@ -21,6 +21,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
 	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
+	"github.com/nodeinit/nodeinit/pkg/internal/upgrade/rollout"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
@@ -124,6 +125,14 @@ func referenceTo(pvc corev1.PersistentVolumeClaim) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: pvc.Namespace, Name: pvc.Name, UID: pvc.UID}
 }
 
+// checkRollout refuses a new volume that the end of a rollback would put out of reach.
+func checkRollout(s rollout.State) error {
+	if s.Active && s.Release.IsFirst() {
+		return fmt.Errorf("the cluster is on its way back to %s, which could not mount a volume that is made now; the claim waits until that is over", s.Release.Version)
+	}
+	return nil
+}
+
 func (k *Keeper) serve(ctx context.Context, client *kube.Client, pvc corev1.PersistentVolumeClaim, volumes []volume) error {
 	next, err := planTask(pvc, volumes)
 	if err != nil || next.volume == "" {
@@ -140,6 +149,13 @@ func (k *Keeper) serve(ctx context.Context, client *kube.Client, pvc corev1.Pers
 			return err
 		}
 		return client.NoteSize(ctx, referenceTo(pvc), next.volume, *pvc.Spec.Resources.Requests.Storage())
+	}
+	leading, err := k.CurrentTerm()
+	if err == nil {
+		err = checkRollout(leading.Registry().Cluster.Rollout)
+	}
+	if err != nil {
+		return err
 	}
 	class, err := client.StorageClass(ctx, scheduling.GetPersistentVolumeClaimClass(&pvc))
 	if err != nil {

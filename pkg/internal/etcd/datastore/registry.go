@@ -104,8 +104,8 @@ func (n NodeRecord) EdgeAddress() netip.Addr {
 	return n.Address
 }
 
-// IsOfFirstRelease is true of a node that knows no shutdown, rename, revocation or rotation.
-func (n NodeRecord) IsOfFirstRelease() bool { return n.Release.Storage == 1 }
+// IsOfFirstRelease is Release.IsFirst of the node's release.
+func (n NodeRecord) IsOfFirstRelease() bool { return n.Release.IsFirst() }
 
 // Node returns the record of an ID.
 func (r Registry) Node(id cluster.NodeID) (NodeRecord, bool) {

@@ -128,6 +128,9 @@ func (t *turn) advance(move *NodeUpgrade) {
 		t.checkTrial(move, n)
 	case t.Halted != "" || n.Silent > goneAfter || !t.due(n):
 		move.Stage = Uncordon
+	// The next leader may be of a release that would forget the order.
+	case n.ID == t.view.Leader && t.view.Busy != "":
+		t.wait(t.view.Busy)
 	case t.handsOver(n):
 	case !work.Written:
 		t.wait(work.Obstacle)

@@ -166,6 +166,20 @@ func TestItSaysWhatItWaitsFor(t *testing.T) {
 	expect(t, "with a newer kubelet off", w.versions()+": "+w.waiting, "bba: n2 does not answer")
 }
 
+func TestTheLeadStaysWhileAnOrderIsUnderWay(t *testing.T) {
+	w := upgrading(t, 3, 0)
+	w.run(func(*machine) bool {
+		if w.state.UpgradeOf("n1").ID != 0 {
+			w.busy = "the reboot of n2 comes first"
+		}
+		return false
+	})
+	expect(t, "the leader", string(w.leader)+": "+w.waiting, "n1: the reboot of n2")
+	w.busy = ""
+	w.run(nil)
+	expect(t, "after that order", w.versions(), "bbb")
+}
+
 func TestNothingMovesWithoutABackup(t *testing.T) {
 	w := upgrading(t, 1, 0)
 	v := w.view()
