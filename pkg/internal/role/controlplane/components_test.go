@@ -50,7 +50,7 @@ func (v *voter) Load(context.Context) (datastore.Registry, error) { return v.reg
 func (v *voter) ControllerLease(context.Context, string) (kube.ControllerLease, error) {
 	lease := v.lease.Get()
 	if lease.Version == "renewed" {
-		lease.Version, lease.Renewed = time.Now().String(), time.Now()
+		lease.Version, lease.Renewed = lease.Host+time.Now().String(), time.Now()
 	}
 	return lease, nil
 }

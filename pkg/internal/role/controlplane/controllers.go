@@ -32,6 +32,8 @@ type sighting struct {
 	lease kube.ControllerLease
 	since time.Time
 	held  bool
+	// takenOver is the lease's version for which a new copy has been started. If it cannot be written, another would not help.
+	takenOver string
 	// labelled is the name of the Node that has been labelled since this node got the lease.
 	labelled string
 
@@ -70,17 +72,25 @@ func (c *Components) keepController(ctx context.Context, spec units.Spec, self w
 		holder: holderOf(lease, hostname, assignment, c.Surroundings.Get(), c.ReadyServers.Get()), unrenewed: time.Since(seen.since), duration: lease.Duration,
 		runs: runs, leads: self.Leads, held: seen.held, onTrial: self.Slots.Trial || c.Units.OnTrial(spec.Name),
 	}
+	again := runs && lease.Version == seen.takenOver
 	if seen.held = view.holder == thisNode; seen.held && runs {
-		view.replaced = !c.Units.RunsAs(spec) || c.noteExit(ctx, spec.Name, seen)
+		view.replaced = again || !c.Units.RunsAs(spec) || c.noteExit(ctx, spec.Name, seen)
 	}
-	view.resting = seen.isFailing() && len(assignment.Voters()) > 1
+	// A machine that goes down stops its controllers first, and would hold their leases for as long as its pods take.
+	goesDown := self.Boot != "" && (assignment.EndBoot == self.Boot || assignment.NodeUpgrade.EndBoot == self.Boot)
+	view.resting = (goesDown || seen.isFailing()) && len(assignment.Voters()) > 1
 
 	step := place(view)
 	if step == takeOver || step == yield {
-		if err := c.Units.Stop(ctx, spec.Name); err != nil {
-			return false, err
+		if step == yield || !again {
+			if err := c.Units.Stop(ctx, spec.Name); err != nil {
+				return false, err
+			}
 		}
-		slog.Info("freeing a controller's lease", "unit", name, "of", lease.Host, "error", api.FreeControllerLease(ctx, name, lease))
+		if err := api.FreeControllerLease(ctx, name, lease); lease.Version != seen.takenOver {
+			slog.Info("freeing a controller's lease", "unit", name, "of", lease.Host, "error", err)
+		}
+		seen.takenOver = lease.Version
 	}
 	if err = c.Units.Keep(ctx, spec, step == run || step == takeOver); err == nil && seen.isFailing() {
 		err = &units.CrashLoop{Unit: spec.Name, LastWords: seen.lastWords}

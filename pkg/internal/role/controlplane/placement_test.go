@@ -3,6 +3,7 @@ package controlplane
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -87,4 +88,40 @@ func TestACopyThatKeepsEndingWithTheLeaseIsNamedAndLeavesItToOthers(t *testing.T
 		watchtest.Expect(t, &v.board, health.UnitFailing, "kube-controller-manager keeps exiting: out of memory")
 		v.expect(t, restFor, "+kube-controller-manager +kube-scheduler")
 	})
+}
+
+func TestALeaseThatCannotBeWrittenRestartsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := newVoter(t)
+		v.start(t)
+		v.started.Set(time.Now().Add(time.Second))
+		v.lease.Set(kube.ControllerLease{Host: "a", Renewed: time.Now(), Duration: 30 * time.Second, Version: "stuck"})
+		watchtest.Pass(time.Hour)
+		if events := v.units.Events(); strings.Count(events, "+kube-scheduler") != 1 || strings.Count(events, "free:kube-scheduler") < 2 {
+			t.Errorf("got %.300s", events)
+		}
+		watchtest.Expect(t, &v.board, "", "")
+	})
+}
+
+func TestAMachineThatGoesDownGivesItsLeasesUp(t *testing.T) {
+	for name, order := range map[string]func(*wire.Assignment){
+		"for a reboot":   func(a *wire.Assignment) { a.EndBoot = "this" },
+		"for an upgrade": func(a *wire.Assignment) { a.NodeUpgrade.EndBoot = "this" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				v := newVoter(t)
+				v.assignment.Update(func(a *wire.Assignment) { a.Members = wiretest.Voters("a", "b", "c").Members })
+				v.start(t)
+				v.self.Update(func(r *wire.Report) { r.Boot = "this" })
+				v.lease.Set(kube.ControllerLease{Host: "a", Duration: 30 * time.Second, Version: "renewed"})
+				v.expect(t, time.Minute, "")
+				v.assignment.Update(order)
+				v.expect(t, 0, "-kube-controller-manager free:kube-controller-manager -kube-scheduler free:kube-scheduler")
+				v.lease.Set(kube.ControllerLease{Version: "free"})
+				v.expect(t, time.Minute, "")
+			})
+		})
+	}
 }
