@@ -59,11 +59,14 @@ type alert struct {
 	// Raised is true once it has lasted. Told is the ID of its message, if there has been a receiver since.
 	Raised bool   `json:"raised,omitempty"`
 	Told   string `json:"told,omitempty"`
-	// Covers are the keys of the consequences that it had then, and Extent is how many things it was about.
+	// Covers are the keys of the consequences that it had then, and Extent is how many things it is known to be about.
 	Covers []string `json:"covers,omitempty"`
 	Extent int      `json:"extent,omitempty"`
 
 	absent time.Duration
+	// fewerFor is how long it has been about fewer things than Extent, and fewer is the most that it was about meanwhile.
+	fewerFor time.Duration
+	fewer    int
 	// paused is true while it is open only because nothing is known of it.
 	paused bool
 	// seen is true if this leader has seen it, and its nodes have answered ever since.
@@ -154,10 +157,25 @@ func extentOf(p api.Problem) int {
 	return more + 1
 }
 
+// withExtent has a second volume that is lost told, though its condition is the same.
+// A lower count is taken only once it has lasted, so that one that flaps is told once.
+func (a alert) withExtent(extent int, elapsed time.Duration) alert {
+	if extent > a.Extent {
+		a.Told = ""
+	} else if extent < a.Extent {
+		a.fewer, a.fewerFor = max(a.fewer, extent), a.fewerFor+elapsed
+		if a.fewerFor < reappearWithin {
+			return a
+		}
+		extent = a.fewer
+	}
+	a.Extent, a.fewer, a.fewerFor = extent, 0, 0
+	return a
+}
+
 func (a alert) present(p api.Problem, v view) alert {
-	// A second volume that is lost is news, though its condition is the same.
-	if a.Raised && extentOf(p) > a.Extent {
-		a.Told, a.Extent = "", extentOf(p)
+	if a.Raised {
+		a = a.withExtent(extentOf(p), v.elapsed)
 	}
 	if a.Nodes == nil || !a.Raised {
 		a.Nodes = p.Nodes[:min(len(p.Nodes), maxNodes)]

@@ -238,6 +238,27 @@ func TestWhatGetsWorseIsToldAgain(t *testing.T) {
 	})
 }
 
+func TestWhatSpreadsAnewIsToldAgainUnlessItFlaps(t *testing.T) {
+	scenario(t, func(_ *testing.T, w *world, _ func()) {
+		const one, two = "b has it", "b has it (and 1 more)"
+		lose := func(cause string) {
+			w.edit("a", func(n *api.Node) { n.Conditions = []api.Condition{{Code: "MirrorUnavailable", Cause: cause}} })
+		}
+		lose(two)
+		w.expect(soon, "firing MirrorUnavailable")
+		for range 10 {
+			lose(one)
+			w.expect(9 * time.Minute)
+			lose(two)
+			w.expect(time.Minute)
+		}
+		lose(one)
+		w.expect(11 * time.Minute)
+		lose(two)
+		w.expect(time.Hour, "firing MirrorUnavailable")
+	})
+}
+
 func TestAWarningThatARebootHasForgottenIsNotOverAndStopsNoHeartbeat(t *testing.T) {
 	scenario(t, func(_ *testing.T, w *world, _ func()) {
 		w.set("b", health.DiskFilling)
