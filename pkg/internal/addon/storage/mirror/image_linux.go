@@ -169,13 +169,25 @@ func hasFileSystem(path string) (bool, error) {
 // mount first replays the journal, and makes the repairs that cannot lose anything.
 func mount(ctx context.Context, device, dir string) error {
 	_, err := program.Run(ctx, "e2fsck", "-p", device)
-	if failed, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || failed.ExitCode() > 1) {
-		return fmt.Errorf("its file system is damaged, so restore it from a backup: %w", err)
+	if err := fsckFailure(err); err != nil {
+		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	return os.NewSyscallError("mount", unix.Mount(device, dir, "ext4", unix.MS_NOATIME, mountOptions))
+}
+
+// fsckFailure is nil if e2fsck has found nothing or repaired all. One that was cut short says nothing of the file system.
+func fsckFailure(err error) error {
+	const repaired = 1
+	switch failed, exited := errors.AsType[*exec.ExitError](err); {
+	case err == nil, exited && failed.ExitCode() == repaired:
+		return nil
+	case !exited, failed.ExitCode() < 0:
+		return fmt.Errorf("the check of its file system did not finish: %w", err)
+	}
+	return fmt.Errorf("its file system is damaged, so restore it from a backup: %w", err)
 }
 
 // unmount removes the folder, which also takes the mount from any container that has got a copy of it.
