@@ -42,11 +42,25 @@ func choosePlace(f folder, owners []owner, doubted bool) place {
 
 func (d *Disk) move(f folder, to place) error {
 	err := move(d.Dir, f, to)
-	if to == trash && errors.Is(err, syscall.ENOSPC) {
+	if to == trash && d.mustErase(f, err) {
 		slog.Info("deleting a volume for good, since the disk is full", "claim", d.ledger.label(f.name))
 		return d.erase(context.Background(), f.path(d.Dir))
 	}
 	return err
+}
+
+// mustErase is true if a folder could not go to the trash, and its own disk is short of room.
+// Of a pooled volume only the link moves, and that may be on another disk than the data.
+func (d *Disk) mustErase(f folder, moveErr error) bool {
+	if !errors.Is(moveErr, syscall.ENOSPC) {
+		return false
+	}
+	target := d.pooledAt(f.path(d.Dir))
+	if target == "" {
+		return true
+	}
+	room, err := d.Room(target)
+	return err == nil && room.short()
 }
 
 func (d *Disk) labels(match func(folder) bool) (names []string) {
