@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -268,13 +270,27 @@ func (k *Keeper) giveVolume(ctx context.Context, client *kube.Client, v restoreV
 	})
 }
 
+// await outlasts the API server's errors, since the claim may be deleted and not yet made again.
 func await(ctx context.Context, what string, check func() (bool, error)) error {
+	var last string
 	for {
-		if done, err := check(); ctx.Err() == nil && (done || err != nil) {
+		switch done, err := check(); {
+		case ctx.Err() != nil:
+		case err == nil && done, isFinal(err):
 			return err
+		case err != nil:
+			last = fmt.Sprintf(" (%v)", err)
+		default:
+			last = ""
 		}
 		if !watch.Wait(ctx, restorePoll) {
-			return fmt.Errorf("gave up waiting for %s; the data is kept, and it is safe to run again", what)
+			return fmt.Errorf("gave up waiting for %s%s; the data is kept, and it is safe to run again", what, last)
 		}
 	}
+}
+
+// isFinal is true of what waiting does not mend. Replacing the claim needs no lead, so the loss of that never cuts it short.
+func isFinal(err error) bool {
+	refusal, refused := errors.AsType[*rpc.Refusal](err)
+	return refused && refusal.Status == http.StatusBadRequest || errors.Is(err, rpc.ErrNotLeader)
 }

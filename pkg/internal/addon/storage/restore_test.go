@@ -1,14 +1,19 @@
 package storage
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/rpc"
 )
 
 var deleted = api.Volume{Node: "n2", Folder: shop, Spec: api.Claim{Namespace: "shop", Name: "data", Size: "2Gi"}}
@@ -63,5 +68,32 @@ func TestARestoredClaimIsLargeEnoughForItsData(t *testing.T) {
 		if pv, pvc := restoredObjects(data, remade, "pvc-1", false); pv.Spec.Capacity.Storage().String() != want || pvc.Spec.Resources.Requests.Storage().String() != want {
 			t.Errorf("%+v gets %s, want %s", data, pv.Spec.Capacity.Storage(), want)
 		}
+	}
+}
+
+func TestARestoreOutlastsErrorsOfTheAPIServer(t *testing.T) {
+	down := errors.New("connection refused")
+	for _, c := range []struct {
+		// answers are those of the checks in turn, and the last one stays.
+		answers []error
+		want    string
+	}{
+		{[]error{down, down, nil}, "<nil>"},
+		{[]error{down}, "gave up waiting for the claim (connection refused)"},
+		{[]error{down, rpc.BadRequest("another volume"), nil}, "another volume"},
+		{[]error{rpc.ErrNotLeader, nil}, "not the leader"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), restoreTimeout)
+			defer cancel()
+			checks := 0
+			err := await(ctx, "the claim", func() (bool, error) {
+				checks++
+				return true, c.answers[min(checks, len(c.answers))-1]
+			})
+			if !strings.Contains(fmt.Sprint(err), c.want) {
+				t.Errorf("%v: got %v, want %s", c.answers, err, c.want)
+			}
+		})
 	}
 }
