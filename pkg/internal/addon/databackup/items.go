@@ -28,8 +28,8 @@ type item struct {
 	made   time.Time
 	// holders are the nodes that answer and have an image.
 	holders []string
-	// homes are the nodes with a current copy of a mirrored volume.
-	homes []string
+	// mirrors are the nodes with a copy of a mirrored volume.
+	mirrors []string
 	// excluded is why no backup is taken, if none is.
 	excluded string
 	// idle is true of an image's platform that no machine has. Nothing can be copied and nothing needs it, but its copies stay.
@@ -64,7 +64,7 @@ func itemsOf(volumes []corev1.PersistentVolume, claims []corev1.PersistentVolume
 				local.Node = home
 			}
 		}
-		it := item{subject: subject{Folder: local.Folder, Claim: local.Claim, Node: local.Node}, volume: local.Volume, limit: local.Limit, homes: local.Homes, made: pv.CreationTimestamp.Time}
+		it := item{subject: subject{Folder: local.Folder, Claim: local.Claim, Node: local.Node}, volume: local.Volume, limit: local.Limit, mirrors: local.Mirrors, made: pv.CreationTimestamp.Time}
 		switch {
 		case pvc != nil && metav1.GetControllerOf(pvc) != nil && metav1.GetControllerOf(pvc).Kind == "Pod":
 			continue

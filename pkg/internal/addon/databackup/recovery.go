@@ -77,11 +77,12 @@ type step struct {
 func (r ruins) plan(order api.DataOrder) (steps []step) {
 	moving := map[string][]int{}
 	for _, it := range r.items {
-		// A mirrored volume is not lost while either of its machines may only be off.
-		for _, home := range it.homes {
-			_, answers := r.has[home]
-			if _, has := r.has[it.Node][it.Folder]; !answers && !has {
-				it.Node = home
+		// A mirrored volume is not lost while either of its machines may only be off. Even an outdated copy may be newer than the backup.
+		for _, other := range it.mirrors {
+			folders, answers := r.has[it.Node]
+			_, has := folders[it.Folder]
+			if _, otherAnswers := r.has[other]; answers && !has && !otherAnswers {
+				it.Node = other
 			}
 		}
 		old := r.node(it.Node)

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/mirror/arbiter"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 )
 
@@ -67,15 +69,14 @@ func TestWhereEachVolumeIsRestored(t *testing.T) {
 		"a pod's wish": {func(r *ruins) {
 			r.pods["shop/log"] = []corev1.Pod{{Spec: corev1.PodSpec{NodeSelector: map[string]string{"name": "y"}}}}
 		}, "a b", "db>y log>y replica>x"},
-		"another architecture":                         {func(r *ruins) { r.nodes[2].Arch = "arm" }, "a b", "db>y log>y replica>y"},
-		"one may only be off":                          {func(*ruins) {}, "b", "db:skipped log:skipped replica>x"},
-		"an edge node":                                 {func(r *ruins) { r.nodes[0].Fitness.Role = cluster.RoleEdge }, "a b", "db:skipped log:skipped replica>x"},
-		"one has its volumes":                          {back(states{"db": api.VolumeInUse, "log": api.VolumeDeleted}), "a b", "replica>x"},
-		"one has lost one":                             {back(states{"db": api.VolumeInUse}), "a b", "log>a replica>x"},
-		"its disk is dead":                             {back(states{"db": api.VolumeInUse, "log": api.VolumeOffline}), "a b", "log:skipped replica>x"},
-		"another has its disk":                         {func(r *ruins) { r.has["y"]["replica"] = api.VolumeOrphaned }, "a b", "db>x log>x replica:skipped"},
-		"a mirror whose other machine may only be off": {func(r *ruins) { r.items[2].Node, r.items[2].homes = "y", []string{"b", "y"} }, "a", "db>x log>x replica:skipped"},
-		"no copy":                                      {func(r *ruins) { r.repositories = r.repositories[1:] }, "a b", "db:skipped log>x replica>y"},
+		"another architecture": {func(r *ruins) { r.nodes[2].Arch = "arm" }, "a b", "db>y log>y replica>y"},
+		"one may only be off":  {func(*ruins) {}, "b", "db:skipped log:skipped replica>x"},
+		"an edge node":         {func(r *ruins) { r.nodes[0].Fitness.Role = cluster.RoleEdge }, "a b", "db:skipped log:skipped replica>x"},
+		"one has its volumes":  {back(states{"db": api.VolumeInUse, "log": api.VolumeDeleted}), "a b", "replica>x"},
+		"one has lost one":     {back(states{"db": api.VolumeInUse}), "a b", "log>a replica>x"},
+		"its disk is dead":     {back(states{"db": api.VolumeInUse, "log": api.VolumeOffline}), "a b", "log:skipped replica>x"},
+		"another has its disk": {func(r *ruins) { r.has["y"]["replica"] = api.VolumeOrphaned }, "a b", "db>x log>x replica:skipped"},
+		"no copy":              {func(r *ruins) { r.repositories = r.repositories[1:] }, "a b", "db:skipped log>x replica>y"},
 	} {
 		var got []string
 		for _, s := range afterAFire(test.edit).plan(api.DataOrder{Gone: strings.Fields(test.gone)}) {
@@ -83,6 +84,49 @@ func TestWhereEachVolumeIsRestored(t *testing.T) {
 		}
 		if strings.Join(got, " ") != test.want {
 			t.Errorf("%s: got %v, want %s", name, got, test.want)
+		}
+	}
+}
+
+// mirroredOn returns the item of a mirrored PersistentVolume whose first copy is on one node, and whose second is on another.
+func mirroredOn(first, second string, edit func(*arbiter.Record)) item {
+	const handle = cluster.MirrorPrefix + "db"
+	record := arbiter.Record{Copies: [2]arbiter.Copy{
+		{Folder: handle + "~1", Node: first, Current: true, Made: true},
+		{Folder: handle + "~2", Node: second, Current: true, Made: true},
+	}}
+	edit(&record)
+	var pv corev1.PersistentVolume
+	pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: "volumes.nodeinit.internal", VolumeHandle: handle}
+	mirror.SetRecord(&pv, record)
+	return itemsOf([]corev1.PersistentVolume{pv}, nil, nil, machines(first))[0]
+}
+
+func inUse(r *arbiter.Record) { r.User = r.Copies[0].Folder }
+
+func TestAMirrorIsNotRestoredWhileItsOtherMachineMayOnlyBeOff(t *testing.T) {
+	for name, test := range map[string]struct {
+		item       item
+		gone, want string
+	}{
+		"in use on the blank machine": {mirroredOn("x", "b", inUse), "", "from b: skipped"},
+		"not in use":                  {mirroredOn("x", "b", func(*arbiter.Record) {}), "", "from b: skipped"},
+		"the other is outdated":       {mirroredOn("x", "b", func(r *arbiter.Record) { r.Copies[1].Current = false }), "", "from b: skipped"},
+		"the other is gone":           {mirroredOn("x", "b", inUse), "b", "from b: x"},
+		"both are blank":              {mirroredOn("x", "y", inUse), "", "from x: x"},
+		"it has no second copy":       {mirroredOn("x", "b", func(r *arbiter.Record) { r.Copies[1] = arbiter.Copy{} }), "", "from x: x"},
+		"both are silent":             {mirroredOn("a", "b", inUse), "b", "from a: skipped"},
+		"both are gone":               {mirroredOn("a", "b", inUse), "a b", "from a: x"},
+	} {
+		steps := afterAFire(func(r *ruins) {
+			r.items, r.repositories = []item{test.item}, []located{copied(test.item, place{name: filePlace}, day)}
+		}).plan(api.DataOrder{Gone: strings.Fields(test.gone)})
+		got := "from " + steps[0].From + ": " + steps[0].To
+		if steps[0].Skipped != "" {
+			got += "skipped"
+		}
+		if got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
 }

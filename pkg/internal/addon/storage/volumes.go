@@ -110,8 +110,10 @@ type Local struct {
 	Claim                cluster.Claim
 	// Limit is zero if the size is not enforced.
 	Limit int64
-	// Homes are, for a mirrored volume, the nodes with a current copy. Node is the first, and Folder its handle.
+	// Homes are, for a mirrored volume, the nodes on which a pod could have it now. Node is the first, and Folder its handle.
 	Homes []string
+	// Mirrors are all nodes with a copy of it, in use or not, and current or not.
+	Mirrors []string
 }
 
 // LocalOf returns false for any other volume, and for one whose data goes with its deleted claim. The claim may be nil.
@@ -124,7 +126,8 @@ func LocalOf(pv corev1.PersistentVolume, pvc *corev1.PersistentVolumeClaim) (Loc
 	if len(homes) > 0 {
 		v.node = homes[0]
 	}
-	return Local{Volume: v.name, Node: v.node, Folder: v.folder, Claim: v.shape, Limit: v.limit, Homes: homes}, v.folder != "" && v.node != "" && !v.doomed
+	local := Local{Volume: v.name, Node: v.node, Folder: v.folder, Claim: v.shape, Limit: v.limit, Homes: homes, Mirrors: v.record.Nodes()}
+	return local, v.folder != "" && v.node != "" && !v.doomed
 }
 
 // FolderFor returns the name of a new volume's folder.

@@ -74,6 +74,16 @@ func (r Record) Homes() (nodes []string) {
 	return nodes
 }
 
+// Nodes returns those that have a copy, whatever its state.
+func (r Record) Nodes() (nodes []string) {
+	for _, c := range r.Copies {
+		if c.Folder != "" {
+			nodes = append(nodes, c.Node)
+		}
+	}
+	return nodes
+}
+
 func (r *Record) retire(c *Copy) {
 	if c.Folder != "" {
 		copy(r.Retired[1:], r.Retired[:])
