@@ -33,10 +33,10 @@ func measureDisk(dir string) (space, error) {
 	return space{total: int64(stat.Blocks * block), free: int64(stat.Bavail * block)}, nil
 }
 
-// RoomIn returns what backups may still take of the disk that a folder is on.
+// RoomIn returns what copies of volumes and images may still take of the disk that a folder is on.
 func RoomIn(dir string) int64 {
 	disk, _ := measureDisk(dir) // What cannot be measured has no room.
-	return max(0, disk.free-disk.reserve())
+	return disk.roomForCopies()
 }
 
 func (f folder) path(e entry) string { return filepath.Join(f.dir, e.name()) }

@@ -13,6 +13,8 @@ const (
 
 	minRetry, maxRetry     = 5 * time.Second, 10 * time.Minute
 	minReserve, maxReserve = 256 << 20, 4 << 30
+	// maxCopiesReserve is the 4 GiB that the volumes' pool leaves of a large partition, and as much again for the pool to grow into.
+	maxCopiesReserve = 8 << 30
 )
 
 // view is what the schedule depends on.
@@ -68,5 +70,10 @@ type space struct{ total, free int64 }
 
 // reserve is the room that backups leave to etcd and the pods.
 func (s space) reserve() int64 { return min(max(s.total/100*15, minReserve), maxReserve) }
+
+// roomForCopies is what other machines' backups may take. They leave more, since the node's own volumes need room too.
+func (s space) roomForCopies() int64 {
+	return max(0, s.free-min(max(s.total/100*15, minReserve), maxCopiesReserve))
+}
 
 func (s space) fits(size int64) bool { return s.free-size >= s.reserve() }

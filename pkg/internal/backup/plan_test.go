@@ -88,6 +88,19 @@ func TestFits(t *testing.T) {
 	}
 }
 
+func TestCopiesLeaveRoomForTheNodesOwnVolumes(t *testing.T) {
+	const MiB, GiB = 1 << 20, 1 << 30
+	// The floor is what the volumes' pool never takes of such a partition.
+	for _, c := range []struct{ total, floor, margin int64 }{
+		{8 * GiB, 512 * MiB, 700 * MiB}, {32 * GiB, 2 * GiB, 2 * GiB}, {64 * GiB, 4 * GiB, 4 * GiB}, {1000 * GiB, 4 * GiB, 4 * GiB},
+	} {
+		disk := space{total: c.total, free: c.total / 2}
+		if left := disk.free - disk.roomForCopies(); left < c.floor+c.margin || left > maxCopiesReserve {
+			t.Errorf("of %d GiB, copies leave %d MiB", c.total/GiB, left/MiB)
+		}
+	}
+}
+
 func TestNames(t *testing.T) {
 	// Later releases must go on reading these.
 	ours := []string{"home-0000000009-20360101T000000Z-00c0ffee.backup", "home-0000000010-19700101T000100Z-0000002a.backup"}
