@@ -25,6 +25,8 @@ const (
 	nodesAtOnce, requestsAtOnce = 8, 4
 )
 
+var errNotPruned = errors.New("it was copied, but older copies could not be deleted")
+
 // reserve gives a repository one job at a time, in place of restic's locks. A file has only one caller.
 func (c *coordinator) reserve(ctx context.Context, l located) (release func(), _ error) {
 	key, done := [2]string{l.place.name, l.Name}, make(chan struct{})
@@ -133,7 +135,7 @@ func (c *coordinator) backUp(ctx context.Context, it item, l located, keep int, 
 		return next, nil
 	}
 	if err := c.prune(ctx, it, next, false); err != nil {
-		return next, fmt.Errorf("it was copied, but older copies could not be deleted: %w", err)
+		return next, fmt.Errorf("%w: %w", errNotPruned, err)
 	}
 	return next, nil
 }

@@ -123,13 +123,24 @@ func (v view) isDue(it item) bool {
 	}
 }
 
+// isUpToDate is true of an item whose copy for this period is where it belongs.
+func (v view) isUpToDate(it item) bool {
+	l, _ := v.current(it)
+	last := l.latest()
+	return last.ID != "" && (it.Folder == "" || v.now.Sub(last.Taken).Abs() < v.policy.Every)
+}
+
 func (v view) isAlone(it item) bool {
 	return v.policy.S3 == nil && !slices.ContainsFunc(v.nodes, func(n wire.PeerStatus) bool { return n.Name != it.source() && !n.IsEdge() })
 }
 
 // choosePlace returns the place for a new repository: the bucket, or the other machine with the most room.
+// A mirror's second machine is the last resort, since the backup is for when both copies are lost.
 func (v view) choosePlace(it item, size int64) (place, error) {
 	places := slices.DeleteFunc(slices.Clone(v.places), func(p place) bool { return !v.suits(p, it) || p.node != "" && p.free <= size })
+	if apart := slices.DeleteFunc(slices.Clone(places), func(p place) bool { return slices.Contains(it.mirrors, p.node) }); len(apart) > 0 {
+		places = apart
+	}
 	switch {
 	case len(places) > 0:
 		return slices.MaxFunc(places, func(a, b place) int { return cmp.Or(cmp.Compare(a.free, b.free), cmp.Compare(b.name, a.name)) }), nil

@@ -102,6 +102,15 @@ func TestACopyGoesToAnotherMachineWithRoom(t *testing.T) {
 	}
 }
 
+func TestAMirrorsBackupGoesToItsSecondMachineOnlyIfNoOtherHasRoom(t *testing.T) {
+	v, db := daily(func(*view) {}), mirroredOn("a", "c", inUse)
+	for size, want := range map[int64]string{100: "b", 300: "c"} {
+		if p, err := v.choosePlace(db, size); p.node != want {
+			t.Errorf("%d bytes go to %q, want %s: %v", size, p.node, want, err)
+		}
+	}
+}
+
 func TestNoRepositoryGoesBeforeAnotherHasTakenItsPlace(t *testing.T) {
 	db := claimOn("db", "a")
 	deleted := func(missed int, ago time.Duration) func(*view) {

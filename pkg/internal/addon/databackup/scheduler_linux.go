@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage/plain"
 	"github.com/nodeinit/nodeinit/pkg/internal/backup/repository"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
@@ -29,8 +30,8 @@ const (
 	// surveyPeriod is how often the places are read while nothing is due.
 	surveyPeriod          = time.Hour
 	firstRetry, lastRetry = 5 * time.Second, 10 * time.Minute
-	// fullRetry is longer, since each try fills the place again.
-	fullRetry = 6 * time.Hour
+	// costlyRetry is longer, for when each try fills the place again, or pauses the volume's containers.
+	costlyRetry = 6 * time.Hour
 )
 
 // scheduler takes the scheduled backups, one at a time.
@@ -50,6 +51,14 @@ type scheduler struct {
 type retry struct {
 	backoff wait.Backoff
 	at      time.Time
+}
+
+func (r *retry) pauseAfter(err error, every time.Duration) time.Duration {
+	pause := r.backoff.Step()
+	if errors.Is(err, repository.ErrFull) || plain.IsChanged(err) {
+		return min(costlyRetry, every)
+	}
+	return pause
 }
 
 func (s *scheduler) describe(status *api.Status) { status.Uncopied = s.uncopied.Get() }
@@ -136,7 +145,11 @@ func (s *scheduler) round(ctx context.Context, retries map[string]*retry) {
 		return
 	}
 	found := s.survey(ctx, v.nodes)
-	s.change(func() { s.seen.survey, s.surveyed = found, time.Now() })
+	v.survey, v.now = found, time.Now()
+	s.change(func() {
+		s.seen.survey, s.surveyed = found, v.now
+		forgetNeedless(v, s.failures, retries)
+	})
 	for _, it := range v.items {
 		// An earlier one may have taken hours.
 		now := s.view()
@@ -157,13 +170,20 @@ func (s *scheduler) round(ctx context.Context, retries map[string]*retry) {
 		if retries[it.key()] == nil {
 			retries[it.key()] = &retry{backoff: watch.Backoff(firstRetry, min(lastRetry, now.policy.Every))}
 		}
-		pause := retries[it.key()].backoff.Step()
-		if errors.Is(err, repository.ErrFull) {
-			pause = min(fullRetry, now.policy.Every)
-		}
-		retries[it.key()].at = time.Now().Add(pause)
+		retries[it.key()].at = time.Now().Add(retries[it.key()].pauseAfter(err, now.policy.Every))
 	}
 	s.tidy(ctx)
+}
+
+// forgetNeedless drops the failures of backups that only seemed due, because their place could not be read.
+// No later try would clear them before the next period.
+func forgetNeedless(v view, failures map[string]error, retries map[string]*retry) {
+	for _, it := range v.items {
+		if v.isUpToDate(it) && !errors.Is(failures[it.key()], errNotPruned) {
+			delete(failures, it.key())
+			delete(retries, it.key())
+		}
+	}
 }
 
 func (s *scheduler) take(ctx context.Context, v view, it item) error {

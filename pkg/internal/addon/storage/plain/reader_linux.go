@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,11 @@ const (
 
 var errChanged = errors.New("the volume is a plain folder, which has no snapshots, and it changed while it was read. " +
 	"Stop its pods for one backup, and run `nodeinit volume restore` from that, which gives it a volume that has them")
+
+// IsChanged reports whether a read failed because the folder was written to. It goes by the text, which is all that another node gets.
+func IsChanged(err error) bool {
+	return err != nil && strings.Contains(err.Error(), errChanged.Error())
+}
 
 // Reader reads one folder at a time.
 type Reader struct {
