@@ -89,15 +89,15 @@ func delaySyncs(t *testing.T, pid string, delay time.Duration) {
 	log := filepath.Join(t.TempDir(), "syncs")
 	tracer := exec.Command("strace", "--attach", pid, "--follow-forks", "--output", log, "--trace", "fsync,fdatasync",
 		"--inject", fmt.Sprintf("fsync,fdatasync:delay_enter=%d", delay.Microseconds()))
-	tracer.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	var complaints strings.Builder
+	tracer.Stderr = &complaints
 	labtest.Must(t, tracer.Start())
 	t.Cleanup(func() {
 		_ = tracer.Process.Signal(syscall.SIGTERM)
 		_ = tracer.Wait()
-		syncs, err := os.ReadFile(log)
-		labtest.Must(t, err)
+		syncs, _ := os.ReadFile(log)
 		if count := strings.Count(string(syncs), "(DELAYED)"); count < 20 {
-			t.Errorf("only %d syncs of the process %s were delayed", count, pid)
+			t.Errorf("only %d syncs of the process %s were delayed: %s", count, pid, complaints.String())
 		}
 	})
 }
