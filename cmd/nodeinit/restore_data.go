@@ -100,6 +100,9 @@ func askWhichAreGone(cmd *cobra.Command, consent consent, steps []api.DataStep) 
 	for _, step := range steps {
 		if step.From != "" && step.From != step.To && step.Skipped == "" {
 			gone, moves = append(gone, step.From), moves+fmt.Sprintf("\n  the %s, from %s to %s", oneLine(step.What), oneLine(step.From), oneLine(cmp.Or(step.To, "none, for want of room")))
+			if step.Mirror != "" {
+				gone = append(gone, step.Mirror)
+			}
 		}
 	}
 	gone = slices.Compact(slices.Sorted(slices.Values(gone)))

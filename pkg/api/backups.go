@@ -189,6 +189,8 @@ type DataStep struct {
 	// From is a volume's node in the backup, and To the one that gets it.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
+	// Mirror is the node with a mirrored volume's other copy, if that does not answer either.
+	Mirror string `json:"mirror,omitempty"`
 	// Skipped is why nothing is tried, and Failed why a try did not work.
 	Skipped string `json:"skipped,omitempty"`
 	Failed  string `json:"failed,omitempty"`

@@ -94,6 +94,11 @@ func (r ruins) plan(order api.DataOrder) (steps []step) {
 		if next.copy, found = copyFor(it, r.repositories, order.Taken); found {
 			next.Copy = next.copy.describe(next.copy.snapshot)
 		}
+		for _, other := range it.mirrors {
+			if _, answers := r.has[other]; !answers && other != it.Node {
+				next.Mirror = other
+			}
+		}
 		switch _, answers := r.has[it.Node]; {
 		case kept:
 			next.Skipped = fmt.Sprintf("its data on %s is %s; to do without that, run `nodeinit volume restore` with --backup or --file", it.Node, state)
@@ -113,6 +118,8 @@ func (r ruins) plan(order api.DataOrder) (steps []step) {
 			next.To = it.Node
 		case old.IsEdge() || !order.DryRun && !slices.Contains(order.Gone, it.Node):
 			next.Skipped = it.Node + " does not answer, and may still have it"
+		case next.Mirror != "" && !order.DryRun && !slices.Contains(order.Gone, next.Mirror):
+			next.Skipped = next.Mirror + " does not answer, and may still have it"
 		default:
 			moving[it.Node] = append(moving[it.Node], len(steps))
 		}

@@ -116,6 +116,7 @@ func TestAMirrorIsNotRestoredWhileItsOtherMachineMayOnlyBeOff(t *testing.T) {
 		"both are blank":              {mirroredOn("x", "y", inUse), "", "from x: x"},
 		"it has no second copy":       {mirroredOn("x", "b", func(r *arbiter.Record) { r.Copies[1] = arbiter.Copy{} }), "", "from x: x"},
 		"both are silent":             {mirroredOn("a", "b", inUse), "b", "from a: skipped"},
+		"only the first is gone":      {mirroredOn("a", "b", inUse), "a", "from a: skipped"},
 		"both are gone":               {mirroredOn("a", "b", inUse), "a b", "from a: x"},
 	} {
 		steps := afterAFire(func(r *ruins) {
