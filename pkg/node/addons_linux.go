@@ -6,14 +6,12 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/alerts"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/applications"
-	"github.com/nodeinit/nodeinit/pkg/internal/addon/timeline"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/addon"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/alerts"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/apiendpoints"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/applications"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/audit"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/charts"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/databackup"
@@ -35,6 +33,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/scrape"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/spare"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/storage"
+	"github.com/nodeinit/nodeinit/pkg/internal/addon/timeline"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/tolerations"
 	"github.com/nodeinit/nodeinit/pkg/internal/addon/vitals"
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery"
-
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
@@ -22,6 +20,7 @@ import (
 	"github.com/nodeinit/nodeinit/pkg/internal/kube/managed"
 	"github.com/nodeinit/nodeinit/pkg/internal/leader"
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
+	"github.com/nodeinit/nodeinit/pkg/internal/net/discovery"
 	"github.com/nodeinit/nodeinit/pkg/internal/net/network"
 	"github.com/nodeinit/nodeinit/pkg/internal/pki"
 	"github.com/nodeinit/nodeinit/pkg/internal/role/controlplane"

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/api"
-
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"

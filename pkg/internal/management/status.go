@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
-
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
+	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 

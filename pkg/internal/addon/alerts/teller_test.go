@@ -9,12 +9,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/wire"
-
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 const soon = 3*time.Minute + 15*time.Second

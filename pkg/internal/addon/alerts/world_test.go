@@ -9,14 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeinit/nodeinit/pkg/internal/wire"
-
 	"github.com/nodeinit/nodeinit/pkg/api"
 	"github.com/nodeinit/nodeinit/pkg/config"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch"
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 )
 
 // world is etcd, the receiver and the cluster's status.

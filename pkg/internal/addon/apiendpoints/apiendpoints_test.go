@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/etcd/datastore"
-
 	"github.com/nodeinit/nodeinit/pkg/internal/nodeop"
 )
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/nodeinit/nodeinit/pkg/config"
-
 	"github.com/nodeinit/nodeinit/pkg/internal/machine/units"
 )
 

@@ -9,12 +9,10 @@ import (
 	"time"
 
 	"github.com/nodeinit/nodeinit/pkg/internal/base/health"
-
 	"github.com/nodeinit/nodeinit/pkg/internal/base/watch/watchtest"
 	"github.com/nodeinit/nodeinit/pkg/internal/cluster"
-	"github.com/nodeinit/nodeinit/pkg/internal/wire"
-
 	"github.com/nodeinit/nodeinit/pkg/internal/kube"
+	"github.com/nodeinit/nodeinit/pkg/internal/wire"
 	"github.com/nodeinit/nodeinit/pkg/internal/wire/wiretest"
 )
 
